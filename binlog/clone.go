@@ -162,7 +162,7 @@ func (c *clone) table(t *offer) error {
 	if err := context.Cause(c.task); err != nil {
 		return err
 	}
-	s, linked := linkStaged(c.log.tree, t)
+	s, linked := linkStaged(c.log, t)
 	if linked {
 		c.advance(CloneStats{BytesLinked: s.bytes})
 	} else if err := s.write(func(file io.Writer) error { return t.writeTo(countingWriter{file, c}) }); err != nil {

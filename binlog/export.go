@@ -154,9 +154,8 @@ func (e *export) plan(have rangeSet) error {
 
 // estimate returns about how large a piece's table will be, without reading a file.
 func (e *export) estimate(p piece) (bytes int64, err error) {
-	if p.table != nil {
-		all := p.table.Versions()
-		return int64(float64(p.Last-p.First+1) / float64(all.Last-all.First+1) * float64(p.table.Bytes)), nil
+	if all := p.extent; all != nil {
+		return int64(float64(p.Last-p.First+1) / float64(all.Last-all.First+1) * float64(all.Bytes)), nil
 	}
 	err = e.eachEntry(p.Range, func(key, value []byte) error {
 		bytes += int64(len(key) + len(value))
@@ -176,11 +175,12 @@ func (e *export) sendTo(to sink) error {
 	for _, p := range e.pieces {
 		t := &offer{Range: p.Range, writeTo: func(w io.Writer) error { return buildTable(w, e, p.Range) }}
 		if p.whole() {
+			t.localFS = e.log.store.fs
 			t.local, t.writeTo = &p, func(w io.Writer) error { return e.copyTable(w, p) }
 		}
-		if p.run != nil {
-			t.level, t.overlapping = p.run.Level, p.run.Overlapping
-			t.extends = p.run == previous.run && p.First == previous.Last+1
+		if p.extent != nil {
+			t.level, t.overlapping = p.extent.Level, p.extent.Overlapping
+			t.extends = p.extent.Extends && previous.extent != nil && p.First == previous.Last+1
 		}
 		if err := to.table(t); err != nil {
 			return err
@@ -213,15 +213,15 @@ func buildTable(w io.Writer, from entrySource, r Range) error {
 
 // copyTable writes a file as it is. The receiver checks its blocks.
 func (e *export) copyTable(w io.Writer, p piece) error {
-	file, err := e.log.tree.FS().Open(p.path)
+	file, err := e.log.store.fs.Open(p.extent.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	for offset := int64(0); offset < p.table.Bytes; offset += int64(len(e.buffer)) {
-		size := int(min(p.table.Bytes-offset, maxFrameBytes))
+	for offset := int64(0); offset < p.extent.Bytes; offset += int64(len(e.buffer)) {
+		size := int(min(p.extent.Bytes-offset, maxFrameBytes))
 		e.buffer = slices.Grow(e.buffer[:0], size)[:size]
-		if err := base.ReadAt(file, p.path, e.buffer, offset); err != nil {
+		if err := base.ReadAt(file, p.extent.Path, e.buffer, offset); err != nil {
 			return err
 		}
 		if _, err := w.Write(e.buffer); err != nil {

@@ -3,17 +3,24 @@ package binlog
 import (
 	"encoding/binary"
 
-	"github.com/tidemark/tidemark/internal/tree"
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// markFilters makes the compaction filters that drop a log's marked rows.
-type markFilters struct {
+// logHooks is what the engine calls for one log: its [lsm.Ordered], and the factory of the filters that
+// drop its marked rows.
+type logHooks struct {
 	store *Store
 	log   string
 }
 
-func (f markFilters) NewCompactionFilter(lsm.CompactionContext) lsm.CompactionFilter {
+func (logHooks) Position(key []byte) uint64 { return versionOf(key) }
+
+func (f logHooks) NeedsFilter(first, last uint64) bool {
+	l := f.store.loaded(f.log)
+	return l != nil && l.mayBeMarked(Range{first, last})
+}
+
+func (f logHooks) NewCompactionFilter(lsm.CompactionContext) lsm.CompactionFilter {
 	if l := f.store.loaded(f.log); l != nil {
 		return &markFilter{log: l}
 	}
@@ -30,7 +37,7 @@ type markFilter struct {
 }
 
 func (f *markFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
-	version := tree.Version(key)
+	version := versionOf(key)
 	if len(key) == headerKeyBytes {
 		f.startCommit(version, value)
 	} else if len(key) == groupKeyBytes && version == f.version && len(f.marks) > 0 &&

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"time"
-
-	"github.com/tidemark/tidemark/internal/tree"
 )
 
 const (
@@ -15,9 +13,16 @@ const (
 
 func versionKey(version uint64) []byte { return binary.BigEndian.AppendUint64(nil, version) }
 
+// versionOf returns the version that a key starts with.
+func versionOf(key []byte) uint64 {
+	var padded [headerKeyBytes]byte
+	copy(padded[:], key)
+	return binary.BigEndian.Uint64(padded[:])
+}
+
 // versionStamp is the stamp that the engine gives each entry of a log.
 func versionStamp(key, _ []byte) (oldest, newest uint64) {
-	version := tree.Version(key)
+	version := versionOf(key)
 	return version, version
 }
 

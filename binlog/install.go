@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidemark/tidemark/internal/bridge"
-	"github.com/tidemark/tidemark/internal/tree"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -187,7 +185,7 @@ func (in *installer) install(s *staged) error {
 		return err
 	}
 	for _, r := range missing {
-		part, err := s.cut(l.tree, r)
+		part, err := s.cut(l, r)
 		if err != nil {
 			return err
 		}
@@ -207,7 +205,7 @@ func (in *installer) compareNewcomers(s *staged) error {
 					return nil
 				}
 				h, err := decodeHeader(value)
-				return firstError(err, in.log.compare(commitID{tree.Version(key), h.digest}))
+				return firstError(err, in.log.compare(commitID{versionOf(key), h.digest}))
 			})
 			if err != nil {
 				return err
@@ -220,8 +218,11 @@ func (in *installer) compareNewcomers(s *staged) error {
 // installWhole hands a table to the engine. The caller holds l.writer.
 func (l *Log) installWhole(s *staged) error {
 	// Only a Base may be overlapping: any other rowset's score could exceed the policy's cap for good.
-	place := bridge.Place{Level: s.level, Overlapping: s.overlapping && s.First == l.floor, Extends: s.extends}
-	if err := l.tree.Install(s.path, place); err != nil {
+	extent := lsm.Extent{
+		First: s.First, Last: s.Last, Path: s.path, Bytes: s.bytes,
+		Level: s.level, Overlapping: s.overlapping && s.First == l.floor, Extends: s.extends,
+	}
+	if err := l.family.Install(extent); err != nil {
 		return err
 	}
 	l.hold(s.Range, s.bytes)

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidemark/tidemark/internal/bridge"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -17,7 +16,6 @@ type Log struct {
 	name   string
 	keys   metaKeys
 	family *lsm.Family
-	tree   bridge.Family
 	marked atomic.Pointer[rangeSet] // a superset of the versions with marks; replaced under writer
 
 	// writer orders changes, and is held across their I/O. mu is held only for moments, so readers
@@ -61,7 +59,7 @@ func (s *Store) loadLog(name string) (_ *Log, err error) {
 	if l.family, err = s.db.Family(logFamilyPrefix + name); err != nil {
 		return nil, err
 	}
-	l.tree, l.floor = bridge.Of(l.family), max(l.family.TideMark(), 1)
+	l.floor = max(l.family.TideMark(), 1)
 	if err := firstError(l.loadHeld(), l.loadMeta()); err != nil {
 		return nil, err
 	}
@@ -78,10 +76,26 @@ func (l *Log) loadHeld() error {
 	}
 	defer v.close()
 	pieces, err := v.piecesOf(rangeSet{{l.floor, maxVersion}})
-	for _, p := range pieces {
-		l.held = l.held.add(p.Range)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, p := range pieces {
+		if p.extent != nil {
+			l.held = l.held.add(p.Range)
+		} else if err := l.loadUnflushed(v, p.Range); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loadUnflushed adds the versions of r, which no table holds, that are in memory.
+func (l *Log) loadUnflushed(v *view, r Range) error {
+	return v.eachEntry(r, func(key, _ []byte) error {
+		version := versionOf(key)
+		l.held = l.held.add(Range{version, version})
+		return nil
+	})
 }
 
 // Name returns the log's name.
@@ -96,20 +110,37 @@ func (l *Log) Versions() []Range {
 
 // Rowsets returns the log's rowsets, oldest first. Commits that are not yet flushed are in none.
 func (l *Log) Rowsets() []Rowset {
-	floor := l.Floor()
+	snapshot, err := l.store.db.Snapshot(l.family)
+	if err != nil {
+		return nil // The log is closed.
+	}
+	defer snapshot.Close()
+	extents, err := snapshot.Extents(l.family)
+	if err != nil {
+		return nil
+	}
 	var rowsets []Rowset
-	for _, run := range l.tree.Runs() {
-		r := Range(run.Versions())
-		if r.Last < floor {
-			continue
+	for _, e := range extents {
+		if !e.Extends {
+			rowsets = append(rowsets, Rowset{Range: Range{First: e.First}, Level: e.Level, Score: 1, Overlapping: e.Overlapping})
 		}
-		if r.First <= floor {
-			r.First = 0
+		r := &rowsets[len(rowsets)-1]
+		r.Last = e.Last
+		r.Files++
+		r.Bytes += e.Bytes
+		if r.Overlapping {
+			r.Score = r.Files
 		}
-		rowsets = append(rowsets, Rowset{
-			Range: r, Level: run.Level, Files: len(run.Tables), Score: run.Score(),
-			Bytes: run.Bytes(), Overlapping: run.Overlapping,
-		})
+	}
+	floor := l.Floor()
+	for len(rowsets) > 0 && rowsets[0].Last < floor {
+		rowsets = rowsets[1:]
+	}
+	if len(rowsets) == 0 {
+		return nil
+	}
+	if rowsets[0].First <= floor {
+		rowsets[0].First = 0
 	}
 	return rowsets
 }
@@ -121,7 +152,7 @@ func (l *Log) Compact(ctx context.Context) (err error) {
 	if err := l.trim(ctx); err != nil {
 		return err
 	}
-	return l.tree.Settle(ctx)
+	return l.family.Settle(ctx)
 }
 
 // update changes the log's state and wakes those who wait.

@@ -3,8 +3,6 @@ package binlog
 import (
 	"encoding/binary"
 	"fmt"
-
-	"github.com/tidemark/tidemark/internal/tree"
 )
 
 // sequence follows the stored entries of a range of versions, and fails if a commit or a row is
@@ -21,7 +19,7 @@ func newSequence(want Range) sequence { return sequence{want: want, version: wan
 
 // step takes the next entry. For a group it returns the group; for a header, one of no rows.
 func (s *sequence) step(key, value []byte) (g group, err error) {
-	version := tree.Version(key)
+	version := versionOf(key)
 	switch {
 	case len(key) == headerKeyBytes && version == s.version+1 && version <= s.want.Last && s.index == s.header.rows:
 		s.version, s.index = version, 0

@@ -19,7 +19,7 @@ func (s *markSpool) add(id commitID, m marks) error {
 		return err
 	}
 	if s.file == nil {
-		file := newStaged(s.log.tree, offer{})
+		file := newStaged(s.log, offer{})
 		if err := file.write(func(w io.Writer) error {
 			s.writer = newStreamWriter(w)
 			return nil

@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/bridge"
 	"github.com/tidemark/tidemark/internal/sstable"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -20,24 +19,33 @@ type staged struct {
 	unsynced vfs.File // open from write until sync
 }
 
-func newStaged(tree bridge.Family, t offer) *staged {
-	return &staged{offer: t, fs: tree.FS(), path: tree.Stage()}
+func newStaged(l *Log, t offer) *staged {
+	return &staged{offer: t, fs: l.store.fs, path: l.family.StagingPath()}
 }
 
 // linkStaged stages a table by a hard link if it can. If not, the result is still to be written.
-func linkStaged(tree bridge.Family, t *offer) (_ *staged, linked bool) {
-	if s := newStaged(tree, *t); t.local != nil && s.fs.Link(t.local.path, s.path) == nil {
+func linkStaged(l *Log, t *offer) (_ *staged, linked bool) {
+	if s := newStaged(l, *t); t.local != nil && s.fs.Link(t.local.extent.Path, s.path) == nil {
 		// On another vfs.FS, the same path may name another file.
-		s.bytes = t.local.table.Bytes
-		if s.read(func(r *sstable.Reader) error {
-			linked = r.Properties().Equal(t.local.table.Properties)
-			return nil
-		}) == nil && linked {
+		s.bytes = t.local.extent.Bytes
+		source := staged{fs: t.localFS, path: t.local.extent.Path, bytes: s.bytes}
+		if s.sameTableAs(&source) {
 			return s, true
 		}
 		s.discard()
 	}
-	return newStaged(tree, *t), false
+	return newStaged(l, *t), false
+}
+
+// sameTableAs reports whether both files can be read, and hold the same table.
+func (s *staged) sameTableAs(other *staged) (same bool) {
+	err := s.read(func(ours *sstable.Reader) error {
+		return other.read(func(theirs *sstable.Reader) error {
+			same = ours.Properties().Equal(theirs.Properties())
+			return nil
+		})
+	})
+	return err == nil && same
 }
 
 // write makes the file, or on failure leaves none.
@@ -131,8 +139,8 @@ func (s *staged) eachEntry(versions Range, visit func(key, value []byte) error) 
 }
 
 // cut stages and syncs a table of some of the versions.
-func (s *staged) cut(tree bridge.Family, versions Range) (*staged, error) {
-	part := newStaged(tree, s.offer)
+func (s *staged) cut(l *Log, versions Range) (*staged, error) {
+	part := newStaged(l, s.offer)
 	part.Range, part.extends = versions, s.extends && versions.First == s.First
 	if err := part.write(func(w io.Writer) error { return buildTable(w, s, versions) }); err != nil {
 		return nil, err

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/tidemark/tidemark/compaction"
-	"github.com/tidemark/tidemark/internal/picker"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/vfs"
 )
 
 const (
@@ -30,6 +30,7 @@ type Options struct {
 type Store struct {
 	db         *lsm.DB
 	meta       *lsm.Family // nil in a read-only store that never had a log
+	fs         vfs.FS
 	readOnly   bool
 	syncWrites bool
 	logger     *slog.Logger // may be nil
@@ -52,6 +53,10 @@ func Open(dir string, opts *Options) (*Store, error) {
 	s := &Store{readOnly: opts.Engine.ReadOnly, logger: opts.Engine.Logger, retentionWake: make(chan struct{}, 1)}
 	engine, policy := opts.Engine, opts.Compaction
 	engine.Application = application
+	s.fs = engine.FS
+	if s.fs == nil {
+		s.fs = vfs.OS{}
+	}
 	s.syncWrites, engine.SyncWrites = engine.SyncWrites, false // Log.endWrite does it, outside the log's lock.
 	engine.Family = func(name string) lsm.FamilyOptions { return s.familyOptions(name, policy) }
 	var err error
@@ -74,15 +79,8 @@ func (s *Store) familyOptions(family string, policy compaction.Tiered) lsm.Famil
 	if !isLog {
 		return lsm.FamilyOptions{}
 	}
-	marked := func(first, last uint64) bool {
-		l := s.loaded(name)
-		return l != nil && l.mayBeMarked(Range{first, last})
-	}
-	return lsm.FamilyOptions{
-		Policy:                  picker.Versioned{Tiered: policy, Marked: marked},
-		CompactionFilterFactory: markFilters{s, name},
-		Stamp:                   versionStamp,
-	}
+	hooks := logHooks{s, name}
+	return lsm.FamilyOptions{Policy: policy, Ordered: hooks, CompactionFilterFactory: hooks}
 }
 
 func (s *Store) loadLogs() (err error) {

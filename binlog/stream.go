@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/vfs"
 )
 
 // An export stream is a preamble and then sections, which frame.go cuts into checked frames:
@@ -46,6 +47,7 @@ type offer struct {
 
 	writeTo func(io.Writer) error
 	local   *piece // if it is the whole of a file that may be linked
+	localFS vfs.FS
 }
 
 func preamble(version uint32) []byte {

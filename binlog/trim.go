@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/tidemark/tidemark/internal/tree"
 )
 
 // trimmer remembers what the last pass of retention learned, so that a pass over a log within its
@@ -93,7 +91,7 @@ func (t *trimmer) floorByAge(ctx context.Context, v *view, limit time.Duration, 
 		if len(key) != headerKeyBytes {
 			return ctx.Err()
 		}
-		version := tree.Version(key)
+		version := versionOf(key)
 		h, err := decodeHeader(value)
 		if err != nil {
 			return err
@@ -130,8 +128,8 @@ func (v *view) newestWithin(budget int64) (floor uint64, bytes int64, err error)
 		return 0, 0, err
 	}
 	for _, p := range slices.Backward(pieces) {
-		if p.table != nil && p.table.Bytes <= budget-bytes {
-			bytes += p.table.Bytes
+		if p.extent != nil && p.extent.Bytes <= budget-bytes {
+			bytes += p.extent.Bytes
 			continue
 		}
 		it, err := v.entries(p.Range)
@@ -141,7 +139,7 @@ func (v *view) newestWithin(budget int64) (floor uint64, bytes int64, err error)
 		var commitBytes int64
 		for ok := it.Last(); ok && floor == 0; ok = it.Prev() {
 			if commitBytes += int64(len(it.Key()) + len(it.Value())); commitBytes > budget-bytes {
-				version := tree.Version(it.Key())
+				version := versionOf(it.Key())
 				floor = version + 1
 			} else if len(it.Key()) == headerKeyBytes {
 				bytes, commitBytes = bytes+commitBytes, 0

@@ -1,11 +1,8 @@
 package binlog
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 
-	"github.com/tidemark/tidemark/internal/tree"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -87,34 +84,32 @@ func (v *view) eachMarks(visit func(commitID, marks) error) error {
 // piece is held versions that are stored together: in one table, or in memory.
 type piece struct {
 	Range
-	run   *tree.Run // nil for memory, as are table and path
-	table *tree.Table
-	path  string
+	extent *lsm.Extent // nil for memory
 }
 
 // whole reports whether the piece is all of a table.
-func (p piece) whole() bool { return p.table != nil && p.Range == Range(p.table.Versions()) }
+func (p piece) whole() bool {
+	return p.extent != nil && p.Range == Range{p.extent.First, p.extent.Last}
+}
 
-// piecesOf returns where some versions are stored, in ascending order.
+// piecesOf returns where some held versions are stored, in ascending order. What no table holds is in memory.
 func (v *view) piecesOf(versions rangeSet) ([]piece, error) {
-	pinned, err := v.log.tree.Pinned(v.snapshot)
+	extents, err := v.snapshot.Extents(v.log.family)
 	if err != nil {
 		return nil, err
 	}
 	var pieces []piece
-	add := func(stored tree.Versions, p piece) {
-		for _, p.Range = range versions.within(Range(stored)) {
-			pieces = append(pieces, p)
+	add := func(stored Range, extent *lsm.Extent) {
+		for _, r := range versions.within(stored) {
+			pieces = append(pieces, piece{r, extent})
 		}
 	}
-	for i, run := range pinned.Runs {
-		for _, table := range run.Tables {
-			add(table.Versions(), piece{run: &pinned.Runs[i], table: table, path: pinned.Path(table)})
-		}
+	next := uint64(1)
+	for i, e := range extents {
+		add(Range{next, e.First - 1}, nil)
+		add(Range{e.First, e.Last}, &extents[i])
+		next = e.Last + 1
 	}
-	for _, stored := range pinned.MemtableVersions() {
-		add(stored, piece{})
-	}
-	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.First, b.First) })
+	add(Range{next, maxVersion}, nil)
 	return pieces, nil
 }

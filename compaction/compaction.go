@@ -24,6 +24,8 @@ type Leveled struct {
 	L1Bytes int64
 	// TableBytes is the size at which a table is cut. The default is a quarter of MemtableBytes.
 	TableBytes int64
+	// Eras keeps data of different ages apart, so that it expires by deleting whole files.
+	Eras bool
 }
 
 // Name returns "leveled".

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidemark/tidemark/internal/bridge"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -15,7 +14,7 @@ func (s *Store) load() error {
 	entries, err := s.db.Family(entriesFamily)
 	if err == nil {
 		s.entries.Store(entries)
-		s.parts = bridge.Of(entries)
+		s.parts = entries
 		s.meta, err = s.db.Family(metaFamily)
 	}
 	if s.readOnly && errors.Is(err, lsm.ErrNotFound) {

@@ -4,19 +4,17 @@ import (
 	"io/fs"
 	"math"
 	"testing"
-
-	"github.com/tidemark/tidemark/internal/bridge"
 )
 
 // A chunkWatcher runs a function before each read of a chunk.
 type chunkWatcher struct {
-	bridge.Family
+	partVisitor
 	before func()
 }
 
-func (w chunkWatcher) Parts(key []byte, visit func([]byte) bool) error {
+func (w chunkWatcher) VisitParts(key []byte, visit func([]byte) bool) error {
 	w.before()
-	return w.Family.Parts(key, visit)
+	return w.partVisitor.VisitParts(key, visit)
 }
 
 func (f *fixture) countChunkReads(during func()) (reads int) {

@@ -12,6 +12,11 @@ import (
 // errMissing means that the engine lacks an entry that the reader's view promised.
 var errMissing = errors.New("entry is missing")
 
+// A partVisitor is the call of [lsm.Family] that reads a chunk without merging it.
+type partVisitor interface {
+	VisitParts(key []byte, visit func(part []byte) bool) error
+}
+
 // A reader reads one queue as it was at one moment. It pins nothing: if the queue loses entries meanwhile,
 // [Store.read] notices and starts again.
 type reader struct {
@@ -130,7 +135,7 @@ func (r *reader) peek(from, to int64) ([]Entry, error) {
 func (r *reader) readChunk(dst []Entry, from int64) error {
 	r.key = appendChunkKey(r.key[:0], r.number, from/chunkEntries)
 	r.unfilled, r.slot, r.err = dst, int(from%chunkEntries), nil
-	if err := r.store.parts.Parts(r.key, r.visit); err != nil && !errors.Is(err, lsm.ErrNotFound) {
+	if err := r.store.parts.VisitParts(r.key, r.visit); err != nil && !errors.Is(err, lsm.ErrNotFound) {
 		return err
 	}
 	if r.err != nil {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidemark/tidemark/internal/bridge"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -33,7 +32,7 @@ type Options struct {
 type Store struct {
 	db         *lsm.DB
 	entries    atomic.Pointer[lsm.Family] // compactions may ask for its mark before Open has it
-	parts      bridge.Family              // entries again, for reading chunks without merging them
+	parts      partVisitor                // entries again, for reading chunks without merging them
 	meta       *lsm.Family
 	readOnly   bool
 	syncWrites bool

@@ -10,6 +10,7 @@ import (
 type Batch struct {
 	data     []byte    // As the log stores it.
 	families []*Family // In the order that data names them, without repeats in a row.
+	writes   int
 	err      error
 }
 
@@ -38,10 +39,31 @@ func (b *Batch) Merge(f *Family, key, operand []byte) {
 	b.add(f, base.KindMerge, key, operand)
 }
 
+// Append adds the writes of another batch, which may be nil.
+func (b *Batch) Append(other *Batch) {
+	if other == nil {
+		return
+	}
+	b.refuse(other.err)
+	if size := len(b.data) + len(other.data); size > MaxBatchBytes {
+		b.refuse(base.TooLarge("batch", size, MaxBatchBytes))
+		return
+	}
+	b.data = append(b.data, other.data...)
+	b.families = append(b.families, other.families...)
+	b.writes += other.writes
+}
+
+// Len returns the number of writes in the batch. A range with no key in it is none.
+func (b *Batch) Len() int { return b.writes }
+
+// Size returns the bytes that the batch counts against [MaxBatchBytes].
+func (b *Batch) Size() int { return len(b.data) }
+
 // Reset empties the batch, and keeps its memory.
 func (b *Batch) Reset() {
 	clear(b.families)
-	b.data, b.families, b.err = b.data[:0], b.families[:0], nil
+	*b = Batch{data: b.data[:0], families: b.families[:0]}
 }
 
 func (b *Batch) add(f *Family, kind base.Kind, key, value []byte) {
@@ -71,6 +93,7 @@ func (b *Batch) encode(f *Family, kind base.Kind, key, value []byte) {
 		return
 	}
 	b.data = batch.Append(b.data, kind, f.id, key, value)
+	b.writes++
 }
 
 func (b *Batch) refuse(err error) {

@@ -13,23 +13,14 @@ const maxGroupBytes = 1 << 20
 // Apply makes all of a batch's writes, or none. The batch is not changed, and may be reused.
 // Apply waits while flushing or compaction is far behind, and fails if that work then fails.
 func (db *DB) Apply(b *Batch) error {
-	if err := db.checkWritable(); err != nil {
+	receipt, err := db.Commit(b)
+	if err != nil || !db.opts.SyncWrites {
 		return err
 	}
-	if b == nil {
-		return base.Invalid("the batch is nil")
-	}
-	if err := b.check(db); err != nil {
-		return err
-	}
-	if err := db.admit(b); err != nil {
-		return err
-	}
-	if err := db.commit(b); err != nil || !db.opts.SyncWrites {
-		return err
-	}
-	return db.log.SyncTo(db.log.Written())
+	return db.log.SyncTo(uint64(receipt))
 }
+
+var errNilBatch = base.Invalid("the batch is nil")
 
 // Sync makes all earlier writes survive a loss of power. Concurrent calls share an fsync.
 func (db *DB) Sync() error {

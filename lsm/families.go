@@ -107,6 +107,11 @@ func (db *DB) newFamily(stored *manifest.Info) (*Family, error) {
 func (f *Family) configure(stored *manifest.Info) (err error) {
 	defer recoverInto(&err)
 	f.opts = f.db.opts.Family(f.name)
+	if ordered := f.opts.Ordered; ordered != nil {
+		tiered, _ := f.opts.Policy.(compaction.Tiered)
+		f.opts.Policy = picker.Versioned{Tiered: tiered, Marked: ordered.NeedsFilter}
+		f.opts.Stamp = func(key, _ []byte) (uint64, uint64) { return ordered.Position(key), ordered.Position(key) }
+	}
 	if f.picker, err = picker.New(f.opts.Policy, f.db.opts.scaleBytes()); err != nil {
 		return err
 	}

@@ -42,6 +42,19 @@ func (f *Family) Get(key []byte) ([]byte, error) {
 	return m.get(key)
 }
 
+// VisitParts gives visit the stored parts of key, until it returns false: the merge operands, newest
+// first, and then the value under them. It merges nothing, copies nothing, and shows parts below the
+// tide mark too. The bytes hold only during the visit, and must not be changed.
+func (f *Family) VisitParts(key []byte, visit func(part []byte) bool) error {
+	m, err := f.now()
+	if err != nil {
+		return err
+	}
+	defer m.release()
+	_, err = m.visitParts(key, visit)
+	return err
+}
+
 // NewIter returns an iterator over the keys in [lower, upper) as they are now. nil is unbounded.
 func (f *Family) NewIter(lower, upper []byte) (*Iter, error) {
 	m, err := f.now()

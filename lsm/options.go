@@ -61,6 +61,9 @@ type FamilyOptions struct {
 	//
 	// Stamp is called concurrently, and must give the same answer for the same bytes for good.
 	Stamp func(key, value []byte) (oldest, newest uint64)
+	// Ordered is set for a family whose keys are written once. It needs compaction.Tiered, and takes
+	// the place of Stamp.
+	Ordered Ordered
 }
 
 // Merger joins the operands that [Batch.Merge] writes. It is called concurrently, by reads, flushes

@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark/tidemark/binlog"
 )
 
-const streamSamples = "../../internal/changestream/testdata/"
+const streamSamples = "internal/changestream/testdata/"
 
 func readText(t *testing.T, path string) string {
 	t.Helper()

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/internal/changestream"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
 )
 
 type readFlags struct {

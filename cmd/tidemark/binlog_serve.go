@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/binlog/clonehttp"
-	"github.com/tidemark/tidemark/internal/changestream"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
 )
 
 type serveFlags struct {

@@ -6,7 +6,7 @@ import (
 	"flag"
 
 	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/internal/changestream"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
 )
 
 func binlogStateCommand() command {

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq"
 	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/internal/rocketmq"
 )
 
 type indexFlags struct {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/rocketmq/logtest"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq/logtest"
 )
 
 type boundsLine struct {

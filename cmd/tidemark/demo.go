@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/demo"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/demo"
 )
 
 func demoCommand() command {

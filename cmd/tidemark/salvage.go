@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/salvage"
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/salvage"
 )
 
 func salvageCommand() command {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/internal/rocketmq/logtest"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq/logtest"
 	"github.com/tidemark/tidemark/lsm"
 )
 

@@ -1,6 +1,8 @@
 package wal
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -194,6 +196,24 @@ func (l *Log) syncSegments(segments []segment) error {
 	return nil
 }
 
+// WaitSynced returns once the log is durable up to position, or never will be.
+func (l *Log) WaitSynced(ctx context.Context, position uint64) error {
+	defer context.AfterFunc(ctx, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.syncDone.Broadcast()
+	})()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.Synced() < position {
+		if err := cmp.Or(l.err(), ctx.Err()); err != nil {
+			return err
+		}
+		l.syncDone.Wait()
+	}
+	return nil
+}
+
 // Release closes the files before the one numbered first, whose records are now in tables.
 func (l *Log) Release(first uint64) {
 	l.mu.Lock()
@@ -204,6 +224,7 @@ func (l *Log) Release(first uint64) {
 		l.segments = slices.Delete(l.segments, 0, 1)
 	}
 	l.synced.Store(max(l.Synced(), l.segments[0].start))
+	l.syncDone.Broadcast()
 }
 
 // Close closes the files, and syncs nothing.
@@ -212,6 +233,7 @@ func (l *Log) Close() (err error) {
 	defer l.mu.Unlock()
 	l.awaitSync()
 	l.failure.CompareAndSwap(nil, &base.ErrClosed)
+	l.syncDone.Broadcast()
 	for _, s := range l.segments {
 		err = errors.Join(err, s.file.Close())
 	}

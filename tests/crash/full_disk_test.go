@@ -1,0 +1,125 @@
+package crash
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/internal/faultfs"
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/vfs"
+)
+
+// growingScript has at least length steps, and only adds data.
+func growingScript(of subject, seed uint64, length int) *script {
+	s := beginScript(of, seed)
+	for len(s.steps) < length {
+		s.model.grow()
+	}
+	return s
+}
+
+// fillAndFree fills the disk, restarts on it, expires old data and writes again. Nothing else frees any space.
+func fillAndFree(of subject, seed uint64, room int64) error {
+	disk := faultfs.New(newDisk(seed))
+	r := &run{script: growingScript(of, seed, 200), disk: disk}
+	defer r.close()
+	if err := r.resume(window{}); err != nil {
+		return err
+	}
+	disk.SetFreeBytes(room)
+	if err := r.play(len(r.steps)); !errors.Is(err, syscall.ENOSPC) {
+		return errors.Join(errors.New("want a full disk"), err)
+	}
+	if _, err := r.check(r.store, r.progress.afterKill()); err != nil {
+		return fmt.Errorf("on the full disk: %w", err)
+	}
+	if err := restartOnFullDisk(r); err != nil {
+		return err
+	}
+	r.script = growingScript(of, seed, r.progress.Returned)
+	r.model.expire()
+	r.emit(step{name: "wait for space", do: func(r *run) error { return eventually(r.store.Flush) }})
+	r.model.grow()
+	r.emit(on("flush", store.Flush))
+	r.emit(step{name: "reopen", do: (*run).reopen})
+	err := r.play(len(r.steps))
+	// A compaction may take the last of the room just as a write needs it, which stops writes again.
+	for restarts := 0; restarts < 2 && errors.Is(err, syscall.ENOSPC); restarts++ {
+		if err = restartOnFullDisk(r); err == nil {
+			err = r.play(len(r.steps))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("on the full disk: %w", err)
+	}
+	_, err = r.check(r.store, r.progress.afterKill())
+	return err
+}
+
+func restartOnFullDisk(r *run) error {
+	if err := r.close(); err != nil && !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	if err := r.resume(r.progress.afterKill()); err != nil {
+		return fmt.Errorf("the restart on the full disk failed: %v", err)
+	}
+	return nil
+}
+
+func TestExpiryFreesAFullDisk(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
+		trials := effort(1, 6, 200)
+		for i := range uint64(trials) {
+			room := 60<<10 + int64(seed+i)*997%(20<<10)
+			try(t, fmt.Sprintf("%s with TIDEMARK_SEED=%d", of.name, seed+i), func() error { return fillAndFree(of, seed+i, room) })
+		}
+		count(t, trials, "full disks")
+	})
+}
+
+// A program that restarts and writes on, with nothing expired, must not use up the room that Open needs.
+func TestAFullDiskOpensAfterASecondFilling(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
+		disk := faultfs.New(newDisk(seed))
+		r := &run{script: growingScript(of, seed, 200), disk: disk}
+		r.options.MemtableBytes = -1 // The log takes every last byte.
+		defer r.close()
+		must(t, r.resume(window{}))
+		for range 2 {
+			disk.SetFreeBytes(0)
+			if err := r.play(len(r.steps)); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("got %v, want a full disk", err)
+			}
+			must(t, restartOnFullDisk(r))
+		}
+	})
+}
+
+func TestCompactionLeavesAFullDiskToTheCallerAtFirst(t *testing.T) {
+	disk, policy := faultfs.New(vfs.NewMem()), compaction.Leveled{L0Runs: 100}
+	options := &lsm.Options{FS: disk, Family: func(string) lsm.FamilyOptions { return lsm.FamilyOptions{Policy: policy} }}
+	db, err := lsm.Open("db", options)
+	must(t, err)
+	family, err := db.Family(leveled)
+	must(t, err)
+	must(t, errors.Join(family.Set(nil, nil), db.Flush(), family.Set(nil, nil), db.Flush(), db.Close()))
+	disk.SetFreeBytes(20 << 10)
+	policy.L0Runs = 2
+	began := time.Now()
+	db, err = lsm.Open("db", options)
+	must(t, err)
+	defer db.Close()
+	must(t, eventually(func() error {
+		if db.Metrics().Compactions == 0 {
+			return errors.New("no compaction ran")
+		}
+		return nil
+	}))
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("a compaction ran after %v, want a second's grace", took)
+	}
+}
