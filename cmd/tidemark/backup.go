@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -16,7 +17,7 @@ func backupCommand() command {
 		name:    "backup",
 		args:    "DB NEW_DIR",
 		summary: "copy a database into a new folder",
-		details: `The copy is a database of its own: to restore it, use it. On the same file system its tables
+		details: `The copy is a database of its own: to restore it, use it. On the same file system its sstables
 are hard links, which take no room but also share any damage. Copy to another disk for safety.`,
 		example: "tidemark backup index.db index.backup",
 		json:    true,
@@ -26,10 +27,11 @@ are hard links, which take no room but also share any damage. Copy to another di
 
 func backUp(ctx context.Context, c *console, args []string) error {
 	to := args[1]
-	return withAnyKind(c, args[0], readOnly.until(ctx), func(k kind, db database) error {
+	return withAnyKind(c, args[0], readOnly.until(ctx), func(k *stores.Kind, db stores.Database) error {
 		progress := c.startProgress("copying", 0)
 		err := fillNewFolder(to, args[0], func() error { return db.Checkpoint(to) })
-		if progress.stop(); err != nil {
+		progress.stop()
+		if err != nil {
 			return err
 		}
 		result := contentsOf(k, db.Metrics())

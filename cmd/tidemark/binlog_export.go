@@ -78,10 +78,12 @@ func writeWholeFile(path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(file, content); err == nil {
+	_, err = io.Copy(file, content)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(partial, path)
 	}
 	if err != nil {

@@ -97,6 +97,3 @@ func formatCursors(cursors map[string]uint64) string {
 	}
 	return strings.Join(words, " ")
 }
-
-// logOfFamily undoes the naming that [binlog.Store.Metrics] documents.
-func logOfFamily(family string) (name string, isLog bool) { return strings.CutPrefix(family, "log/") }

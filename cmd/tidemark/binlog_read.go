@@ -45,8 +45,9 @@ for each key. A range that includes an expired or missing version is an error.`,
 }
 
 func (f *readFlags) setMode(text string) error {
-	for _, f.mode = range []binlog.Mode{binlog.Detail, binlog.MinDelta, binlog.AppendOnly} {
-		if text == f.mode.String() {
+	for _, mode := range []binlog.Mode{binlog.Detail, binlog.MinDelta, binlog.AppendOnly} {
+		if text == mode.String() {
+			f.mode = mode
 			return nil
 		}
 	}
@@ -55,7 +56,8 @@ func (f *readFlags) setMode(text string) error {
 
 func versionSetter(version *uint64) func(string) error {
 	return func(text string) (err error) {
-		if *version, err = strconv.ParseUint(text, 10, 64); err != nil {
+		*version, err = strconv.ParseUint(text, 10, 64)
+		if err != nil {
 			return errors.New("want a version, which is a whole number from 1")
 		}
 		return nil
@@ -71,7 +73,8 @@ func (f *readFlags) run(ctx context.Context, c *console, args []string) error {
 	}
 	return withLog(c, args[0], args[1], func(log *binlog.Log) (err error) {
 		if !f.since.IsZero() {
-			if f.versions.First, err = log.VersionAt(f.since.Time); err != nil {
+			f.versions.First, err = log.VersionAt(f.since.Time)
+			if err != nil {
 				return err
 			}
 			warnOfLateStart(c, log, f.versions.First)
@@ -84,7 +87,7 @@ func (f *readFlags) run(ctx context.Context, c *console, args []string) error {
 	})
 }
 
-// warnOfLateStart tells when the version before the one that --since found is not there to show its time.
+// warnOfLateStart warns if the log lacks the version before first, which may also be later than --since.
 func warnOfLateStart(c *console, log *binlog.Log, first uint64) {
 	before := first - 1
 	if before > 0 && !slices.ContainsFunc(log.Versions(), func(r binlog.Range) bool { return r.First <= before && before <= r.Last }) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -20,22 +21,22 @@ func checkCommand() command {
 
 // contents is the size of a database of any kind.
 type contents struct {
-	Kind     kind  `json:"kind"`
-	Tables   int   `json:"tables"`
-	Bytes    int64 `json:"bytes"` // of the tables
-	WALBytes int64 `json:"wal_bytes"`
+	Kind     *stores.Kind `json:"kind"`
+	SSTables int          `json:"tables"`
+	Bytes    int64        `json:"bytes"` // of the sstables
+	WALBytes int64        `json:"wal_bytes"`
 }
 
-func contentsOf(k kind, metrics lsm.Metrics) contents {
+func contentsOf(k *stores.Kind, metrics lsm.Metrics) contents {
 	result := contents{Kind: k, Bytes: tableBytes(metrics), WALBytes: metrics.WALBytes}
 	for _, family := range metrics.Families {
-		result.Tables += family.Files
+		result.SSTables += family.Files
 	}
 	return result
 }
 
 func (c contents) String() string {
-	return "a " + c.Kind.noun() + " with " + formatSize(c.Bytes) + " in " + plural(c.Tables, "table", "tables") +
+	return "a " + c.Kind.Noun + " with " + formatSize(c.Bytes) + " in " + plural(c.SSTables, "sstable", "sstables") +
 		" and " + formatSize(c.WALBytes) + " in the write-ahead log"
 }
 
@@ -47,10 +48,11 @@ func tableBytes(metrics lsm.Metrics) (bytes int64) {
 }
 
 func checkDatabase(ctx context.Context, c *console, args []string) error {
-	return withAnyKind(c, args[0], readOnly, func(k kind, db database) error {
+	return withAnyKind(c, args[0], readOnly, func(k *stores.Kind, db stores.Database) error {
 		progress := c.startProgress("checking", 0)
 		err := db.Verify(ctx)
-		if progress.stop(); err != nil {
+		progress.stop()
+		if err != nil {
 			return err
 		}
 		result := contentsOf(k, db.Metrics())

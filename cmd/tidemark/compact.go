@@ -4,16 +4,14 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 )
 
 func compactCommand() command {
 	return command{
 		name:    "compact",
 		args:    "DB",
-		summary: "merge tables now, and drop what has expired or been deleted",
+		summary: "merge sstables now, and drop what has expired or been deleted",
 		details: `A consume queue store or plain database is rewritten in full. A binlog store applies each
 log's retention, and runs the default policy until it picks nothing. A plain database that
 has a merger or stamps is refused, since those are code in the program that made it.`,
@@ -23,19 +21,19 @@ has a merger or stamps is refused, since those are code in the program that made
 	}
 }
 
-// sizeChange is the size of a database's tables before and after some work.
+// sizeChange is the size of a database's sstables before and after some work.
 type sizeChange struct {
 	Before int64 `json:"bytes_before"`
 	After  int64 `json:"bytes_after"`
 }
 
 func (s sizeChange) String() string {
-	return fmt.Sprintf("The tables took %s, and now take %s.", formatSize(s.Before), formatSize(s.After))
+	return fmt.Sprintf("The sstables took %s, and now take %s.", formatSize(s.Before), formatSize(s.After))
 }
 
-// compactDatabase need not flush: opening a database for writing turns its log into tables.
+// compactDatabase need not flush: opening a database for writing turns its WAL into sstables.
 func compactDatabase(ctx context.Context, c *console, args []string) error {
-	return withAnyKind(c, args[0], readWrite, func(_ kind, db database) error {
+	return withAnyKind(c, args[0], readWrite, func(_ *stores.Kind, db stores.Database) error {
 		before := tableBytes(db.Metrics())
 		if err := compact(ctx, c, db); err != nil {
 			return err
@@ -45,41 +43,8 @@ func compactDatabase(ctx context.Context, c *console, args []string) error {
 	})
 }
 
-func compact(ctx context.Context, c *console, db database) error {
+func compact(ctx context.Context, c *console, db stores.Database) error {
 	progress := c.startProgress("compacting", 0)
 	defer progress.stop()
-	switch db := db.(type) {
-	case *cq.Store:
-		return db.Compact(ctx)
-	case *binlog.Store:
-		return compactLogs(ctx, db)
-	default:
-		return compactFamilies(ctx, db.(*lsm.DB))
-	}
-}
-
-func compactLogs(ctx context.Context, store *binlog.Store) error {
-	for _, name := range store.Logs() {
-		log, err := store.Lookup(name)
-		if err == nil {
-			err = log.Compact(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func compactFamilies(ctx context.Context, db *lsm.DB) error {
-	for _, name := range db.Families() {
-		family, err := db.Family(name)
-		if err == nil {
-			err = family.Compact(ctx, nil, nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return db.Compact(ctx)
 }

@@ -14,7 +14,7 @@ func cqExpireCommand() command {
 		name:    "cq expire",
 		args:    "DB PHY_OFFSET",
 		summary: "drop the entries that point below a physical offset",
-		details: "This cannot be undone: the mark never falls. Every queue keeps its next offset.\nThe store is then compacted, so the space is back when the command ends.",
+		details: "This cannot be undone: the tide mark never falls. Every queue keeps its next offset.\nThe store is then compacted, so the space is back when the command ends.",
 		example: "tidemark cq expire index.db 131072",
 		json:    true,
 		setup:   withoutFlags(expireEntries),
@@ -35,13 +35,13 @@ func expireEntries(ctx context.Context, c *console, args []string) error {
 			return fmt.Errorf("physical offset %d is past the end of the index; %d expires everything", mark, end)
 		}
 		if current := store.MinPhyOffset(); mark < current {
-			c.warnf("the mark is already at %d, and never falls", current)
+			c.warnf("the tide mark is already at %d, and never falls", current)
 		}
 		before := tableBytes(store.Metrics())
 		if err := store.Expire(mark); err != nil {
 			return err
 		}
-		// What has wholly expired goes first, which on a full disk makes the room to rewrite the rest.
+		// Let the wholly expired sstables be deleted first: on a full disk that makes room to rewrite the rest.
 		if err := cmp.Or(settle(ctx, c, store), compact(ctx, c, store)); err != nil {
 			return fmt.Errorf("the entries have expired, but not all their space is back: %w", err)
 		}

@@ -100,7 +100,8 @@ func (f *pullFlags) pull(ctx context.Context, c *console, store *cq.Store, queue
 				return err
 			}
 		}
-		left, offset = left-len(entries), next
+		left -= len(entries)
+		offset = next
 	}
 	if !printer.headed && !c.json {
 		c.notef("No entries; the next offset is %d.", offset)

@@ -22,7 +22,8 @@ func openInput(ctx context.Context, path string) (*input, error) {
 	file, name := os.Stdin, "standard input"
 	if path != "-" {
 		var err error
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, describePathError(path, err)
 		}
 		name = path

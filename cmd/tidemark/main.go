@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -31,9 +32,7 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := newConsole(stdout, stderr)
 	topic, err := dispatch(ctx, c, commands(), args)
-	if flushErr := c.flush(); err == nil {
-		err = flushErr
-	}
+	err = cmp.Or(err, c.flush())
 	switch {
 	case err == nil:
 		return exitSuccess

@@ -10,10 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tree"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -67,30 +65,22 @@ func (c *console) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelError, ReplaceAttr: withoutHeading}))
 }
 
-// A database is what the engine and both stores have in common.
-type database interface {
-	Metrics() lsm.Metrics
-	Verify(ctx context.Context) error
-	Checkpoint(dir string) error
-	Flush() error
-	Close() error
-}
-
 // withStore opens the database in dir, which must be of the given kind, for the length of use.
-// open is given no state if the database is still to be made.
-func withStore[S database](
-	dir string, want kind, mode access, open func(*manifest.State) (S, error), use func(S) error,
+// Every command opens its databases here.
+func withStore[S stores.Database](
+	c *console, dir string, want *stores.Kind, mode access, open func(string, lsm.Options) (S, error), use func(S) error,
 ) error {
-	state, err := checkKind(dir, want, mode)
+	engine, err := engineOptions(c, dir, want, mode)
 	if err != nil {
 		return err
 	}
-	store, err := open(state)
+	store, err := open(dir, engine)
 	if err != nil {
 		return explainOpenError(dir, err)
 	}
-	if err = use(store); mode.write {
-		err = joinNew(err, store.Flush()) // Else every command that reads would replay the log.
+	err = use(store)
+	if mode.write {
+		err = joinNew(err, store.Flush()) // Without a flush, every later command would replay the WAL.
 	}
 	return suggestSalvage(joinNew(err, store.Close()))
 }
@@ -104,62 +94,24 @@ func joinNew(first, later error) error {
 }
 
 func withQueues(c *console, dir string, mode access, use func(*cq.Store) error) error {
-	open := func(*manifest.State) (*cq.Store, error) { return cq.Open(dir, &cq.Options{Engine: mode.options(c)}) }
-	return withStore(dir, queueKind, mode, open, use)
+	return withStore(c, dir, stores.Queues, mode, stores.OpenQueues, use)
 }
 
 func withBinlog(c *console, dir string, mode access, use func(*binlog.Store) error) error {
-	open := func(*manifest.State) (*binlog.Store, error) {
-		return binlog.Open(dir, &binlog.Options{Engine: mode.options(c)})
-	}
-	return withStore(dir, binlogKind, mode, open, use)
+	return withStore(c, dir, stores.Logs, mode, stores.OpenLogs, func(s stores.LogStore) error { return use(s.Store) })
 }
 
 func withPlain(c *console, dir string, mode access, use func(*lsm.DB) error) error {
-	open := func(state *manifest.State) (_ *lsm.DB, err error) {
-		options := mode.options(c)
-		options.Application = string(state.Application)
-		if mode.write {
-			if options.Family, err = recordedFamilies(dir, state); err != nil {
-				return nil, err
-			}
-		}
-		return lsm.Open(dir, &options)
-	}
-	return withStore(dir, plainKind, mode, open, use)
-}
-
-// recordedFamilies returns the options for writing to a plain database. It refuses one that depends
-// on its program's code, since a rewrite without that would leave operands unmerged and lose stamps.
-func recordedFamilies(dir string, state *manifest.State) (func(string) lsm.FamilyOptions, error) {
-	options := map[string]lsm.FamilyOptions{}
-	for _, family := range state.Sorted() {
-		stamped := slices.ContainsFunc(tree.Tables(family.Runs), func(t *tree.Table) bool { return len(t.Stamps) > 0 })
-		if family.Merger != "" || family.TideMark > 0 || stamped {
-			return nil, fmt.Errorf("only the program that made %s can rewrite it: family \"%s\" has a merger or stamps",
-				dir, escape(string(family.Name)))
-		}
-		if tiered := (compaction.Tiered{}); family.Policy == tiered.Name() {
-			options[string(family.Name)] = lsm.FamilyOptions{Policy: tiered}
-		}
-	}
-	return func(name string) lsm.FamilyOptions { return options[name] }, nil
+	return withStore(c, dir, stores.Plain, mode, stores.OpenPlain, func(db stores.PlainDB) error { return use(db.DB) })
 }
 
 // withAnyKind opens a database as the kind that it is.
-func withAnyKind(c *console, dir string, mode access, use func(kind, database) error) error {
-	state, err := readManifest(dir)
+func withAnyKind(c *console, dir string, mode access, use func(*stores.Kind, stores.Database) error) error {
+	folder, err := identify(dir)
 	if err != nil {
 		return err
 	}
-	switch found := kindOf(string(state.Application)); found {
-	case queueKind:
-		return withQueues(c, dir, mode, func(store *cq.Store) error { return use(found, store) })
-	case binlogKind:
-		return withBinlog(c, dir, mode, func(store *binlog.Store) error { return use(found, store) })
-	default:
-		return withPlain(c, dir, mode, func(db *lsm.DB) error { return use(found, db) })
-	}
+	return withStore(c, dir, folder.Kind, mode, folder.Kind.Open, func(db stores.Database) error { return use(folder.Kind, db) })
 }
 
 // withLog opens a log that exists, for reading. name is an argument, with escapes.

@@ -137,17 +137,20 @@ func (f *scanFlags) bounds() (lower, upper []byte) {
 }
 
 func (f *scanFlags) print(ctx context.Context, c *console, it *lsm.Iter) (err error) {
-	start, step := it.First, it.Next
+	move, step := it.First, it.Next
 	if f.reverse {
-		start, step = it.Last, it.Prev
+		move, step = it.Last, it.Prev
 	}
-	for move, left := start, f.limit; left != 0 && err == nil && move(); move, left = step, left-1 {
+	for left := f.limit; left != 0 && move(); left-- {
 		if c.json {
 			err = c.printJSON(describePair(it.Key(), it.Value()))
 		} else {
 			err = c.printf("%s\t%s\n", escape(it.Key()), escape(it.Value()))
 		}
-		err = cmp.Or(err, ctx.Err())
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		move = step
 	}
-	return err
+	return nil
 }

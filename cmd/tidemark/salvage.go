@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/salvage"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/internal/base"
 )
 
@@ -25,7 +26,7 @@ lost, so read what it prints before you use the copy.`,
 
 func salvageDatabase(ctx context.Context, c *console, args []string) error {
 	from, to := args[0], args[1]
-	if _, err := readManifest(from); err != nil && !errors.Is(err, base.ErrCorrupt) {
+	if _, err := identify(from); err != nil && !errors.Is(err, base.ErrCorrupt) {
 		return err
 	}
 	var report *salvage.Report
@@ -37,7 +38,8 @@ func salvageDatabase(ctx context.Context, c *console, args []string) error {
 		})
 		return err
 	})
-	if progress.stop(); err != nil {
+	progress.stop()
+	if err != nil {
 		return err
 	}
 	for _, finding := range findingsOf(report) {
@@ -45,13 +47,12 @@ func salvageDatabase(ctx context.Context, c *console, args []string) error {
 			return err
 		}
 	}
-	k := kindOf(report.Application)
 	result := struct {
-		Type     string `json:"type"`
-		Kind     kind   `json:"kind"`
-		Complete bool   `json:"complete"`
-	}{"summary", k, report.Complete()}
-	return c.result(result, "%s is a sound %s. %s\n", escapeControls(to), k.noun(), adviceOn(report))
+		Type     string       `json:"type"`
+		Kind     *stores.Kind `json:"kind"`
+		Complete bool         `json:"complete"`
+	}{"summary", report.Kind, report.Complete()}
+	return c.result(result, "%s is a sound %s. %s\n", escapeControls(to), report.Kind.Noun, adviceOn(report))
 }
 
 // A finding is one line of a report. Type says which of the optional fields it has.
@@ -74,7 +75,7 @@ func findingsOf(r *salvage.Report) (findings []finding) {
 		add(finding{Type: "damage"}, "%s", escapeUnprintable(err.Error()))
 	}
 	if r.History {
-		add(finding{Type: "lost_manifest"}, "lost: part of the manifest, and with it the place of any newer tables")
+		add(finding{Type: "lost_manifest"}, "lost: part of the manifest, and with it the place of any newer sstables")
 	}
 	for _, name := range r.Unplaced {
 		add(finding{Type: "unplaced", Family: name}, "kept: data of unknown family and age, as family \"%s\"", name)
@@ -84,7 +85,7 @@ func findingsOf(r *salvage.Report) (findings []finding) {
 			"lost: in family \"%s\", keys %s may be missing or have older values", escape(lost.Family), formatSpan(lost.Span))
 	}
 	for _, lost := range r.Versions {
-		name, _ := logOfFamily(lost.Family)
+		name, _ := stores.LogOfFamily(lost.Family)
 		add(finding{Type: "lost_versions", Log: name, rangeJSON: (*rangeJSON)(&lost.Versions)},
 			"lost: versions %v of log \"%s\"", binlog.Range(lost.Versions), escape(name))
 	}
@@ -107,19 +108,8 @@ func formatSpan(span base.Span) string {
 }
 
 func adviceOn(r *salvage.Report) string {
-	switch k := kindOf(r.Application); {
-	case r.Complete():
+	if r.Complete() {
 		return "Nothing was lost."
-	case k == queueKind && len(r.Keys) == 0:
-		return "It stops earlier in the commit log; 'tidemark cq index' brings it up to date."
-	case k == queueKind:
-		return "Any queue may start late, end early or be missing.\n" +
-			"'tidemark cq index --rebuild' fills it again from the commit log."
-	case k == binlogKind && len(r.Keys) == 0 && !r.Writes && !r.History:
-		return "'tidemark binlog clone' fills the gaps from a replica or an export."
-	case k == binlogKind:
-		return "Cursors, retention and delete vectors may be lost, so rows that never took effect may show.\n" +
-			"'tidemark binlog clone' restores versions and delete vectors from a replica or an export."
 	}
-	return "It lacks what is listed above."
+	return r.Kind.Advice(r.Loss())
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -15,7 +16,7 @@ func statsCommand() command {
 		args:    "DB",
 		summary: "draw each family's levels or rowsets, with sizes and amplification",
 		details: `Read amplification is the most runs that one read may consult. Write amplification is all
-bytes written as tables, over those written by flushes. The expired share is an estimate.`,
+bytes written as sstables, over those written by flushes. The expired share is an estimate.`,
 		example: "tidemark stats index.db",
 		json:    true,
 		setup:   withoutFlags(printStats),
@@ -54,7 +55,7 @@ type rowsetJSON struct {
 }
 
 func printStats(_ context.Context, c *console, args []string) error {
-	return withAnyKind(c, args[0], readOnly, func(k kind, db database) error {
+	return withAnyKind(c, args[0], readOnly, func(k *stores.Kind, db stores.Database) error {
 		metrics := db.Metrics()
 		if !c.json {
 			if err := c.printf("%s is %v.\n", escapeControls(args[0]), contentsOf(k, metrics)); err != nil {
@@ -87,22 +88,23 @@ func statsOf(m lsm.FamilyMetrics) familyStats {
 			stats.Levels = slices.Insert(stats.Levels, i, levelStats{Level: run.Level})
 		}
 		level := &stats.Levels[i]
-		level.Runs, level.Files, level.Bytes = level.Runs+1, level.Files+run.Files, level.Bytes+run.Bytes
+		level.Runs++
+		level.Files += run.Files
+		level.Bytes += run.Bytes
 	}
 	return stats
 }
 
 // rowsetsOf returns nothing unless the family is a log's.
-func rowsetsOf(db database, family string) (rowsets []rowsetJSON) {
-	store, isBinlog := db.(*binlog.Store)
-	name, isLog := logOfFamily(family)
-	if !isBinlog || !isLog {
+func rowsetsOf(db stores.Database, family string) (rowsets []rowsetJSON) {
+	store, hasLogs := db.(interface {
+		Rowsets(family string) []binlog.Rowset
+	})
+	if !hasLogs {
 		return nil
 	}
-	if log, err := store.Lookup(name); err == nil {
-		for _, r := range log.Rowsets() {
-			rowsets = append(rowsets, rowsetJSON{rangeJSON(r.Range), r.Level, r.Files, r.Bytes, r.Score, r.Overlapping})
-		}
+	for _, r := range store.Rowsets(family) {
+		rowsets = append(rowsets, rowsetJSON{rangeJSON(r.Range), r.Level, r.Files, r.Bytes, r.Score, r.Overlapping})
 	}
 	return rowsets
 }

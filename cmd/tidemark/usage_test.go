@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq/logtest"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -78,13 +79,13 @@ func callOn(t *testing.T, cmd command, db string) *process {
 
 func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 	skipInShort(t)
-	stores := map[kind]string{queueKind: queueFixture(t), binlogKind: binlogFixture(t, binlog.Range{}), plainKind: plainFixture(t)}
+	dirs := map[*stores.Kind]string{stores.Queues: queueFixture(t), stores.Logs: binlogFixture(t, binlog.Range{}), stores.Plain: plainFixture(t)}
 	absent, empty, busy := newPath(t, "typo.db"), t.TempDir(), t.TempDir()
 	db, err := lsm.Open(busy, nil)
 	must(t, err)
 	defer db.Close()
 	unchanged := func() string {
-		return fingerprint(t, empty) + fingerprint(t, stores[queueKind]) + fingerprint(t, stores[binlogKind]) + fingerprint(t, stores[plainKind])
+		return fingerprint(t, empty) + fingerprint(t, dirs[stores.Queues]) + fingerprint(t, dirs[stores.Logs]) + fingerprint(t, dirs[stores.Plain])
 	}
 	before := unchanged()
 	for _, cmd := range commands() {
@@ -97,10 +98,10 @@ func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 			callOn(t, cmd, absent).exits(exitFailure, absent+" does not exist")
 			callOn(t, cmd, empty).exits(exitFailure, "holds no Tidemark database")
 		}
-		want, isPicky := map[string]kind{"cq": queueKind, "binlog": binlogKind, "get": plainKind, "scan": plainKind}[strings.Fields(cmd.name)[0]]
-		for found, dir := range stores {
+		want, isPicky := map[string]*stores.Kind{"cq": stores.Queues, "binlog": stores.Logs, "get": stores.Plain, "scan": stores.Plain}[strings.Fields(cmd.name)[0]]
+		for found, dir := range dirs {
 			if isPicky && found != want {
-				callOn(t, cmd, dir).exits(exitFailure, "is a "+found.noun()+", not a "+want.noun())
+				callOn(t, cmd, dir).exits(exitFailure, "is a "+found.Noun+", not a "+want.Noun)
 			}
 		}
 	}

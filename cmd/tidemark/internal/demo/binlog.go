@@ -59,7 +59,8 @@ type RepairReport struct {
 // Binlog writes small commits to a log in dir, and then repairs a replica that missed some.
 func Binlog(ctx context.Context, dir string) (report BinlogReport, repair RepairReport, err error) {
 	err = withLog(filepath.Join(dir, "source"), func(store *binlog.Store, source *binlog.Log) error {
-		if report, err = trickle(ctx, store, source); err != nil {
+		report, err = trickle(ctx, store, source)
+		if err != nil {
 			return err
 		}
 		return withLog(filepath.Join(dir, "replica"), func(_ *binlog.Store, replica *binlog.Log) error {
@@ -114,7 +115,8 @@ func trickle(ctx context.Context, store *binlog.Store, log *binlog.Log) (BinlogR
 			return report, err
 		}
 		if version >= nextStage || version == commitCount {
-			report.Stages, nextStage = append(report.Stages, stageOf(log, version)), 2*version+commitsPerFlush
+			report.Stages = append(report.Stages, stageOf(log, version))
+			nextStage = 2*version + commitsPerFlush
 		}
 	}
 	report.Commits = rateSince(started, commitCount)
@@ -122,11 +124,13 @@ func trickle(ctx context.Context, store *binlog.Store, log *binlog.Log) (BinlogR
 	started = time.Now()
 	var rows int64
 	for _, err := range log.Read(binlog.Range{}, binlog.Detail) {
-		if rows++; err != nil {
+		if err != nil {
 			return report, err
 		}
+		rows++
 	}
-	if report.Replayed = rateSince(started, rows); rows != commitCount*rowsPerCommit-commitCount/10 {
+	report.Replayed = rateSince(started, rows)
+	if rows != commitCount*rowsPerCommit-commitCount/10 {
 		return report, fmt.Errorf("%d commits were replayed as %d rows", commitCount, rows)
 	}
 	return report, nil
@@ -171,7 +175,8 @@ func repairReplica(ctx context.Context, replica, source *binlog.Log) (RepairRepo
 	}
 	want, _, wantErr := digest(source)
 	got, rows, err := digest(replica)
-	if err = cmp.Or(wantErr, err); err == nil && got != want {
+	err = cmp.Or(wantErr, err)
+	if err == nil && got != want {
 		err = errors.New("the replica differs from its source after the clone")
 	}
 	report.EqualRows = rows

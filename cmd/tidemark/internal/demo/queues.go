@@ -61,14 +61,15 @@ func Queues(ctx context.Context, dir string, messages int64) (report QueueReport
 		return report, err
 	}
 	report.Indexed = rateSince(started, messages)
-	// Compacted before as after, so that the two sizes differ by expiry alone.
+	// Compact before each of the two sizes is taken, so that they differ by expiry alone.
 	if err := store.Compact(ctx); err != nil {
 		return report, err
 	}
 	report.BytesBefore = tableBytes(store.Metrics())
 
 	started, pulls := time.Now(), max(messages/40, 1)
-	if report.Pulled, err = b.pull(ctx, pulls); err != nil {
+	report.Pulled, err = b.pull(ctx, pulls)
+	if err != nil {
 		return report, err
 	}
 	report.Pulls = rateSince(started, pulls)
@@ -77,7 +78,8 @@ func Queues(ctx context.Context, dir string, messages int64) (report QueueReport
 	if err := cmp.Or(store.Expire(report.MinPhyOffset), store.Compact(ctx)); err != nil {
 		return report, err
 	}
-	report.Expired, report.BytesAfter = rateSince(started, messages/2), tableBytes(store.Metrics())
+	report.Expired = rateSince(started, messages/2)
+	report.BytesAfter = tableBytes(store.Metrics())
 	return report, b.checkExpired(messages / 2)
 }
 

@@ -5,8 +5,8 @@
 // intact records of the write-ahead log become a new log. A lost entry may uncover an older value of
 // its key, so a [Report] names spans of keys.
 //
-// The stores need more than that. A binlog loses whole versions, which leaves gaps that a clone can
-// fill. A consume queue cannot have gaps, so each keeps its newest unbroken stretch.
+// A binlog loses whole versions, which leaves gaps that a clone can fill. What else a store needs to be
+// sound again, its descriptor does: see [stores.Kind].
 package salvage
 
 import (
@@ -18,31 +18,25 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/tables"
 	"github.com/tidemark/tidemark/internal/tree"
-	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
 
-const (
-	queueApplication  = "cq"
-	binlogApplication = "binlog"
-)
+const queueApplication = "cq"
 
 // A Report says what was wrong, and what the copy lacks because of it.
 type Report struct {
-	// Application names the store that made the database. It is empty for a plain one.
-	Application string
+	Kind *stores.Kind
 	// Damage has the first fault of each damaged file. Some damage loses nothing.
 	Damage []error
 
 	Keys     []LostKeys
 	Versions []LostVersions
-	Queues   []CutQueue
+	Queues   []stores.CutQueue
 	// Writes is set if some of the newest writes, which were in no table yet, may be lost.
 	Writes bool
 	// History is set if the manifest's later records are lost, and with them the place of newer tables.
@@ -63,14 +57,17 @@ type LostVersions struct {
 	tree.Versions
 }
 
-// A CutQueue had the offsets from OldFirst, and keeps those in [First, Next).
-type CutQueue struct {
-	cq.Queue
-	OldFirst, First, Next int64
-}
-
 // Complete reports whether the copy holds everything that the database did.
 func (r *Report) Complete() bool { return len(r.Keys)+len(r.Versions) == 0 && !r.Writes && !r.History }
+
+// Loss sums the report up for the store.
+func (r *Report) Loss() stores.Loss {
+	loss := stores.Loss{Newest: r.Writes || r.History}
+	for _, lost := range r.Keys {
+		loss.Families = append(loss.Families, lost.Family)
+	}
+	return loss
+}
 
 // A job copies the files of one database.
 type job struct {
@@ -100,17 +97,18 @@ func Run(ctx context.Context, from, to string, progress func(done, total int64))
 	if err := j.copyFiles(ctx); err != nil {
 		return nil, err
 	}
-	result := j.to
-	if j.report.Application == queueApplication && len(j.report.Keys) > 0 {
-		result = filepath.Join(work, "queues")
-		if j.report.Queues, err = copyQueues(ctx, j.to, result); err != nil {
-			return nil, fmt.Errorf("mending the queues: %w", err)
+	mended := stores.Mended{Dir: j.to}
+	if mend := j.report.Kind.Mend; mend != nil {
+		mended, err = mend(ctx, j.to, filepath.Join(work, "mended"), j.report.Loss())
+		if err != nil {
+			return nil, fmt.Errorf("mending the %s: %w", j.report.Kind.Noun, err)
 		}
 	}
-	if err := verify(ctx, result, j.report.Application); err != nil {
+	j.report.Queues = mended.Queues
+	if err := j.report.Kind.Verify(ctx, mended.Dir, string(j.state.Application)); err != nil {
 		return nil, fmt.Errorf("verifying the copy: %w", err)
 	}
-	return j.report, moveFiles(result, to)
+	return j.report, moveFiles(mended.Dir, to)
 }
 
 func (j *job) copyFiles(ctx context.Context) (err error) {
@@ -120,7 +118,7 @@ func (j *job) copyFiles(ctx context.Context) (err error) {
 	if err := j.loadState(); err != nil {
 		return err
 	}
-	j.report.Application = string(j.state.Application)
+	j.report.Kind = stores.Of(string(j.state.Application))
 	if err := os.MkdirAll(j.to, 0o777); err != nil {
 		return err
 	}
@@ -149,25 +147,6 @@ func isDamage(err error) bool {
 }
 
 func (j *job) noteDamage(err error) { j.report.Damage = append(j.report.Damage, err) }
-
-func verify(ctx context.Context, dir, application string) (err error) {
-	var store interface {
-		Verify(context.Context) error
-		Close() error
-	}
-	switch engine := (lsm.Options{ReadOnly: true, Application: application}); application {
-	case queueApplication:
-		store, err = cq.Open(dir, &cq.Options{Engine: engine})
-	case binlogApplication:
-		store, err = binlog.Open(dir, &binlog.Options{Engine: engine})
-	default:
-		store, err = lsm.Open(dir, &engine)
-	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(store.Verify(ctx), store.Close())
-}
 
 // moveFiles needs no order: until all that matter have moved, the manifest or a file that it names
 // is missing, so a crash cannot leave a part that opens.

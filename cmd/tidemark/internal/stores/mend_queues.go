@@ -1,4 +1,4 @@
-package salvage
+package stores
 
 import (
 	"context"
@@ -9,6 +9,20 @@ import (
 )
 
 const batchEntries = 4096
+
+// A CutQueue had the offsets from OldFirst, and keeps those in [First, Next).
+type CutQueue struct {
+	cq.Queue
+	OldFirst, First, Next int64
+}
+
+func mendQueues(ctx context.Context, dir, scratch string, loss Loss) (Mended, error) {
+	if len(loss.Families) == 0 {
+		return Mended{Dir: dir}, nil
+	}
+	cut, err := copyQueues(ctx, dir, scratch)
+	return Mended{Dir: scratch, Queues: cut}, err
+}
 
 // copyQueues makes a sound store from one that lacks some chunks, and returns the queues that it cut.
 // A loss at either end of a queue leaves no trace, and one near the mark can pass for expiry.
@@ -85,7 +99,8 @@ func copyEntries(ctx context.Context, from, to *cq.Store, kept CutQueue) error {
 		if err != nil {
 			return err
 		}
-		if records = append(records, cq.Record{Queue: kept.Queue, Entry: entry}); len(records) == batchEntries {
+		records = append(records, cq.Record{Queue: kept.Queue, Entry: entry})
+		if len(records) == batchEntries {
 			if err := errors.Join(to.Append(records), ctx.Err()); err != nil {
 				return err
 			}
