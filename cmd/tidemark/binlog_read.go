@@ -1,20 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"flag"
 	"slices"
 	"strconv"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
+	"github.com/tidemark/tidemark/internal/jsonline"
 )
 
 type readFlags struct {
@@ -109,19 +104,18 @@ func warnOfGap(c *console, log *binlog.Log, versions binlog.Range) {
 
 func printChanges(ctx context.Context, c *console, log *binlog.Log, versions binlog.Range, mode binlog.Mode) error {
 	var line []byte
-	var at time.Time
-	atText := formatTime(at)
+	encoder := newEncoder()
 	for change, err := range log.Read(versions, mode) {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		if !change.Time.Equal(at) {
-			at, atText = change.Time, formatTime(change.Time)
-		}
 		if c.json {
-			line = appendChangeJSON(line[:0], change, atText)
+			line = encoder.AppendChange(line[:0], jsonline.Change{
+				Version: change.Version, Index: change.Index, Time: change.Time, Op: change.Op.String(),
+				Key: change.Key, Before: change.Before, After: change.After,
+			})
 		} else {
-			line = appendChangeText(line[:0], change, atText)
+			line = appendChangeText(line[:0], change, encoder)
 		}
 		if _, err := c.out.Write(line); err != nil {
 			return err
@@ -130,49 +124,18 @@ func printChanges(ctx context.Context, c *console, log *binlog.Log, versions bin
 	return nil
 }
 
-// appendChangeJSON does by hand what printJSON would do several times slower.
-func appendChangeJSON(line []byte, change binlog.Change, at string) []byte {
-	line = strconv.AppendUint(append(line, `{"version":`...), change.Version, 10)
-	line = strconv.AppendUint(append(line, `,"index":`...), uint64(change.Index), 10)
-	line = append(append(line, `,"time":"`...), at...)
-	line = append(append(line, `","op":"`...), change.Op.String()...)
-	line = appendStoredJSON(append(line, `",`...), "key", change.Key)
-	line = appendStoredJSON(append(line, ','), "before", change.Before)
-	line = appendStoredJSON(append(line, ','), "after", change.After)
-	return append(line, "}\n"...)
-}
+func newEncoder() *jsonline.Encoder { return &jsonline.Encoder{IsObject: changestream.IsObject} }
 
-// appendStoredJSON appends a member for stored bytes: an object as it is, and other bytes as a
-// string, or in base64 if they are no text.
 func appendStoredJSON(line []byte, name string, stored []byte) []byte {
-	line = append(append(line, '"'), name...)
-	switch {
-	case stored == nil:
-		return append(line, `":null`...)
-	case changestream.IsObject(stored):
-		return append(append(line, `":`...), asSpelled(stored)...)
-	case utf8.Valid(stored):
-		text, _ := json.Marshal(string(stored)) // Every string can be encoded.
-		return append(append(line, `":`...), escapeJSON(text)...)
-	default:
-		return append(base64.StdEncoding.AppendEncode(append(line, `_base64":"`...), stored), '"')
-	}
+	return newEncoder().AppendMember(line, name, stored)
 }
 
-// asSpelled returns a stored object byte for byte, so that it compares equal to the source's, unless
-// it has a character that a terminal obeys.
-func asSpelled(object []byte) []byte {
-	obeyed := func(r rune) bool { return r > '~' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) }
-	if bytes.ContainsFunc(object, obeyed) {
-		return escapeJSON(object)
-	}
-	return object
-}
+func asSpelled(object []byte) []byte { return jsonline.AsSpelled(object) }
 
-func appendChangeText(line []byte, change binlog.Change, at string) []byte {
+func appendChangeText(line []byte, change binlog.Change, encoder *jsonline.Encoder) []byte {
 	line = strconv.AppendUint(line, change.Version, 10)
 	line = strconv.AppendUint(append(line, '.'), uint64(change.Index), 10)
-	line = append(append(line, "  "...), at...)
+	line = encoder.AppendTime(append(line, "  "...), change.Time)
 	line = append(append(line, "  "...), change.Op.String()...)
 	line = appendStoredText(line, "  key ", change.Key)
 	line = appendStoredText(line, "  before ", change.Before)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/tidemark/tidemark/internal/jsonline"
 )
 
 // A console is where a command prints: results to a buffered standard output, and notes and
@@ -66,7 +68,7 @@ func (c *console) printJSON(value any) error {
 	if err := c.encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := c.out.Write(escapeJSON(c.encoded.Bytes()))
+	_, err := c.out.Write(jsonline.Escape(c.encoded.Bytes()))
 	return err
 }
 

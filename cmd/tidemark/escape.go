@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -61,29 +60,6 @@ func unescape(arg string) ([]byte, error) {
 		}
 	}
 	return stored, nil
-}
-
-// escapeJSON spells as \uNNNN the unprintable characters that JSON allows in a string, since a
-// terminal obeys some of them. The value stays the same.
-func escapeJSON(encoded []byte) []byte {
-	plain := 0
-	for plain < len(encoded) && encoded[plain] <= '~' {
-		plain++
-	}
-	if plain == len(encoded) {
-		return encoded
-	}
-	safe := append(make([]byte, 0, len(encoded)), encoded[:plain]...)
-	for _, r := range string(encoded[plain:]) {
-		if r <= '~' || unicode.IsPrint(r) {
-			safe = utf8.AppendRune(safe, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
-		}
-	}
-	return safe
 }
 
 // unlessText returns stored if a JSON string cannot hold it, for a *_base64 field beside the text.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/jsonline"
 )
 
 // parseTime reads RFC 3339, a date or Unix milliseconds. A time without a zone is in UTC.
@@ -22,7 +24,7 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, errors.New("want RFC 3339 (2026-01-31T08:00:00Z), a date (2026-01-31) or Unix milliseconds")
 }
 
-func formatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z07:00") }
+func formatTime(t time.Time) string { return t.UTC().Format(jsonline.TimeLayout) }
 
 // timeFlag is a flag that parseTime reads. It is zero until set.
 type timeFlag struct{ time.Time }
