@@ -2,16 +2,21 @@ package cq
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
+
+	"github.com/tidemark/tidemark/lsm"
 )
 
 // A plan is what a batch of records will do. The queues stay as they are until the engine has taken it.
 type plan struct {
 	state   state
 	mark    int64
-	found   []*queue // for each record, its queue if the table has it
+	found   []*queue // for each record, its queue if the index has it
 	changes []change
-	created table
+	created queueIndex
+	deletes bool // it repeats a deletion
+	hidden  bool // it appends a record below the mark
 }
 
 // A change is the coming state of one queue.
@@ -20,21 +25,32 @@ type change struct {
 	span
 	newHead   bool // the queue had no live entry; otherwise span.head is not set
 	newNumber bool
+	emptied   bool // its entries were deleted; if newHead is not set, so is the queue
 }
 
-// Append stores all of records or none. They can be read when it returns. For each record, in order:
+// Append stores all of records or none. They can be read when it returns. Give them in the order of the commit log,
+// across all queues and all calls: [Store.Dispatched] vouches for everything before the last. For each record:
 //
-//   - If its physical offset is at or below that of its queue's last entry, or its topic or queue was deleted after
-//     the log had passed it, it is a replay and is ignored.
+//   - If its queue is already past it, or was deleted after the log had passed it, it is a replay and is ignored.
 //   - If its offset is the queue's next, or the queue has no live entry, it is appended.
+//   - If it shows that a deleted topic or queue was made again, what is left of the old one is deleted, and it is
+//     appended. That happens in a rebuild, and when dispatch lags behind a deletion.
 //   - Anything else is [ErrOutOfOrder].
 //
 // Records of different queues may share a physical offset.
-func (s *Store) Append(records []Record) error {
-	return s.write(func() error { return s.appendRecords(records) })
+func (s *Store) Append(records []Record) error { return s.AppendWith(records, nil) }
+
+// AppendWith is [Store.Append] and a batch for the caller's own families, both or neither. Either may be empty or
+// nil. The batch is written also if all the records are replays.
+func (s *Store) AppendWith(records []Record, own *lsm.Batch) error {
+	receipt, err := s.withWriter(func() error { return s.appendRecords(records, own) })
+	if err != nil || !s.syncWrites {
+		return err
+	}
+	return s.db.SyncTo(receipt)
 }
 
-func (s *Store) appendRecords(records []Record) error {
+func (s *Store) appendRecords(records []Record, own *lsm.Batch) error {
 	w, p := &s.writer, &s.writer.plan
 	p.state, p.mark = s.state, s.MinPhyOffset()
 	p.found = s.queues.findAll(p.found, records)
@@ -43,19 +59,25 @@ func (s *Store) appendRecords(records []Record) error {
 			return fmt.Errorf("cq: record %d: %w", i, err)
 		}
 	}
-	if len(p.changes) == 0 {
-		return nil
-	}
 	for i := range p.changes {
-		if c := &p.changes[i]; c.newNumber || c.lastPhy < w.comingMark {
+		if c := &p.changes[i]; c.removes() {
+			w.deleteQueue(c.queue.name())
+		} else if c.newNumber || c.lastPhy < w.comingMark {
 			w.setQueue(c.queue.name(), c.number, c.tail)
 		}
 	}
-	w.setState(p.state)
-	if err := s.apply(); err != nil {
+	if len(p.changes) > 0 {
+		w.setState(p.state)
+	}
+	w.batch.Append(own)
+	if err := s.commitPlan(p); err != nil {
 		return err
 	}
-	s.publish(p)
+	s.waiters.wakeChanged(p.changes)
+	if p.hidden && w.warnedMark != p.mark {
+		w.warnedMark = p.mark
+		s.warn("cq: records were appended below the mark, and will never be readable", slog.Int64("mark", p.mark))
+	}
 	return nil
 }
 
@@ -74,7 +96,7 @@ func (s *Store) planRecord(r *Record, q *queue) error {
 	end := p.tailOf(q)
 	switch {
 	case e.PhyOffset <= end.lastPhy:
-		return nil
+		return s.checkReplay(r, end)
 	case end.lastPhy < p.mark:
 		if deleted, err := s.deletedSince(r.Queue, e.PhyOffset); deleted || err != nil {
 			return err
@@ -83,12 +105,32 @@ func (s *Store) planRecord(r *Record, q *queue) error {
 	case e.Offset == end.next:
 		c = p.changeOf(q)
 	default:
-		return fmt.Errorf("%w: %s expects offset %d, got %d", ErrOutOfOrder, r.Queue.describe(), end.next, e.Offset)
+		if err := s.repeatDeletion(r, q); err != nil {
+			return err
+		}
+		c = s.planStart(r, q)
 	}
 	c.tail = tail{e.Offset + 1, e.PhyOffset}
 	p.state.dispatched = max(p.state.dispatched, e.PhyOffset+int64(e.Size))
+	p.hidden = p.hidden || e.PhyOffset < p.mark
 	s.writer.mergeEntry(c.number, e)
 	return nil
+}
+
+// checkReplay takes a record that lies at or before the end of its queue in the commit log. It returns an error if the
+// queue cannot have held that record, since ignoring it would then lose a message.
+func (s *Store) checkReplay(r *Record, end tail) error {
+	e := &r.Entry
+	isLast := e.Offset == end.next-1 && e.PhyOffset == end.lastPhy
+	isEarlier := e.Offset < end.next-1 && e.PhyOffset < end.lastPhy
+	if isLast || isEarlier || e.PhyOffset < s.writer.plan.mark {
+		return nil
+	}
+	if deleted, err := s.deletedSince(r.Queue, e.PhyOffset); deleted || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s has offset %d at physical offset %d, and got offset %d at physical offset %d",
+		ErrOutOfOrder, r.Queue.describe(), end.next-1, end.lastPhy, e.Offset, e.PhyOffset)
 }
 
 // planStart makes r the first live entry of q, which is nil if it is new.
@@ -101,7 +143,8 @@ func (s *Store) planStart(r *Record, q *queue) *change {
 	}
 	c := p.changeOf(q)
 	c.head, c.newHead = head{r.Entry.Offset, r.Entry.PhyOffset}, true
-	if isNew || r.Entry.Offset != c.next { // Under its old number, it could meet its own expired chunks.
+	// A queue that does not go on where it ended takes a new number, or its new chunks could meet its old ones.
+	if isNew || c.emptied || r.Entry.Offset != c.next {
 		c.number, c.newNumber = p.state.nextNumber, true
 		p.state.nextNumber++
 	}
@@ -118,21 +161,43 @@ func (s *Store) ownName(name Queue) Queue {
 	return Queue{strings.Clone(name.Topic), name.ID}
 }
 
-// publish shows readers the whole batch at once.
-func (s *Store) publish(p *plan) {
+// commitPlan writes the batch, and then shows readers all of it at once.
+func (s *Store) commitPlan(p *plan) error {
 	queues := s.queues.withRoom(p.created.count)
-	s.mu.Lock()
-	s.queues, s.state = queues, p.state
-	for i := range p.changes {
-		c := &p.changes[i]
-		c.queue.tail = c.tail
-		if c.newHead {
-			c.queue.number, c.queue.head = c.number, c.head
-			s.queues.put(c.queue)
+	publish := func() {
+		s.queues, s.state = queues, p.state
+		for i := range p.changes {
+			p.changes[i].applyTo(&s.queues)
 		}
 	}
-	s.mu.Unlock()
-	s.waiters.wakeChanged(p.changes)
+	if p.deletes {
+		return s.commitAndReplace(publish)
+	}
+	if err := s.commit(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	publish()
+	return nil
+}
+
+func (c *change) removes() bool { return c.emptied && !c.newHead }
+
+func (c *change) applyTo(queues *queueIndex) {
+	switch {
+	case c.removes():
+		if queues.find(c.queue.name()) != nil { // The same batch may have made it.
+			queues.remove(c.queue)
+		}
+	case c.emptied:
+		queues.put(newQueue(c.queue.name(), c.span))
+	case c.newHead:
+		c.queue.span = c.span
+		queues.put(c.queue)
+	default:
+		c.queue.tail = c.tail
+	}
 }
 
 func (p *plan) has(q *queue) bool {
@@ -163,5 +228,6 @@ func (p *plan) reset() {
 		*p = plan{}
 	}
 	p.found, p.changes = p.found[:0], p.changes[:0]
+	p.deletes, p.hidden = false, false
 	p.created.clear()
 }

@@ -180,10 +180,10 @@ func pullLightQueues(b *testing.B, s *Store, queues int, done <-chan struct{}) e
 	}
 }
 
-// BenchmarkFindQueues compares the table of queues with a map. An operation is one record.
+// BenchmarkFindQueues compares the index of queues with a map. An operation is one record.
 func BenchmarkFindQueues(b *testing.B) {
 	w := newWorkload(100_000)
-	queues, plain := new(table).withRoom(len(w.queues)), map[Queue]*queue{}
+	queues, plain := new(queueIndex).withRoom(len(w.queues)), map[Queue]*queue{}
 	for _, name := range w.queues {
 		name.Topic = strings.Clone(name.Topic)
 		plain[name] = newQueue(name, span{})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -82,23 +83,22 @@ func (p *part) parse(data []byte) error {
 	if len(data) < packedHeaderBytes || data[formAt] != formPacked {
 		return errBadChunk
 	}
-	count, at := int(data[formAt+2]), packedHeaderBytes
+	count := int(data[formAt+2])
+	d := base.Decoder{Rest: data[packedHeaderBytes:]}
 	p.from, p.tags = int(data[formAt+1]), int(data[formAt+3])
 	p.to, p.rowBits, p.tagField = p.from+count, 0, field{}
 	for i := range p.fields {
-		if at = p.fields[i].parse(data, at); at == 0 {
-			return errBadChunk
-		}
+		p.fields[i].parse(&d)
 		p.rowBits += p.fields[i].width
 	}
 	if p.tags > 0 {
-		at = p.tagField.parse(data, at)
+		p.tagField.parse(&d)
 	}
 	p.fields[phyColumn].base += lastPhyOffset(data)
-	p.rowsAt = uint(at) * 8
+	p.rowsAt = uint(len(data)-len(d.Rest)) * 8
 	p.tagsAt = p.rowsAt + wholeBytes(uint(count)*p.rowBits)
 	end := p.tagsAt + wholeBytes(uint(p.tags)*p.tagField.width)
-	if at == 0 || count == 0 || p.to > chunkEntries || p.tags > count || int(end/8) != len(data) {
+	if d.Failed || count == 0 || p.to > chunkEntries || p.tags > count || int(end/8) != len(data) {
 		return errBadChunk
 	}
 	return nil
@@ -162,21 +162,25 @@ func (c *codec) readNarrow(dst []Entry, row int) {
 	shift := p.rowBits - p.fields[phyColumn].width
 	line, step, mask := p.fields[phyColumn].from(row)
 	for i, bits := range rows {
-		dst[i].PhyOffset, line = line+bits>>(shift&63)&mask, line+step
+		dst[i].PhyOffset = line + bits>>(shift&63)&mask
+		line += step
 	}
 	shift -= p.fields[sizeColumn].width
 	line, step, mask = p.fields[sizeColumn].from(row)
 	for i, bits := range rows {
-		dst[i].Size, line = int32(line+bits>>(shift&63)&mask), line+step
+		dst[i].Size = int32(line + bits>>(shift&63)&mask)
+		line += step
 	}
 	shift -= p.fields[timeColumn].width
 	line, step, mask = p.fields[timeColumn].from(row)
 	for i, bits := range rows {
-		dst[i].StoreTime, line = line+bits>>(shift&63)&mask, line+step
+		dst[i].StoreTime = line + bits>>(shift&63)&mask
+		line += step
 	}
 	line, step, mask = p.fields[tagColumn].from(row)
 	for i, bits := range rows {
-		dst[i].TagsCode, line = line+bits&mask, line+step
+		dst[i].TagsCode = line + bits&mask
+		line += step
 	}
 }
 

@@ -169,7 +169,7 @@ func FuzzMeta(f *testing.F) {
 			must(t, err)
 			wantEqual(t, "state", again, st)
 		}
-		if at, err := parseDeletion(key, value); err == nil && at < 0 {
+		if at, err := parseDeletion(key, value); err == nil && at.ignoreBefore < 0 {
 			t.Fatalf("a deletion at %d", at)
 		}
 	})

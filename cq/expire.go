@@ -2,6 +2,7 @@ package cq
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 )
@@ -18,6 +19,8 @@ func (s *Store) MinPhyOffset() int64 {
 
 // Expire raises the mark to minPhyOffset, durably; a lower one changes nothing. Reads hide the entries below it at
 // once, and their space comes back in the background.
+//
+// The mark never falls, and hides later records below it too. So the logger is warned of a mark beyond the last record.
 func (s *Store) Expire(minPhyOffset int64) error {
 	if err := s.checkWritable(); err != nil || minPhyOffset <= s.MinPhyOffset() {
 		return err
@@ -25,8 +28,13 @@ func (s *Store) Expire(minPhyOffset int64) error {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	var slots []*queue
-	err := s.withWriter(func() error {
-		s.writer.comingMark, slots = max(s.writer.comingMark, minPhyOffset), s.queues.slots
+	_, err := s.withWriter(func() error {
+		s.writer.comingMark = max(s.writer.comingMark, minPhyOffset)
+		slots = s.queues.slots
+		if end := s.state.dispatched; 0 < end && end < minPhyOffset {
+			s.warn("cq: expiring beyond the last record; records below the new mark will never be readable",
+				slog.Int64("mark", minPhyOffset), slog.Int64("dispatched", end))
+		}
 		return nil
 	})
 	if err != nil {
@@ -34,7 +42,7 @@ func (s *Store) Expire(minPhyOffset int64) error {
 	}
 
 	// A queue's end must be in its record before the engine may drop its last chunk. Appends go on meanwhile, and
-	// see to that themselves.
+	// record the end of any queue that they leave below comingMark.
 	for page := range slices.Chunk(s.endingBetween(slots, s.MinPhyOffset(), minPhyOffset), pageQueues) {
 		if err := s.recordEnds(page); err != nil {
 			return err
@@ -58,12 +66,13 @@ func (s *Store) endingBetween(slots []*queue, low, high int64) (queues []*queue)
 }
 
 func (s *Store) recordEnds(queues []*queue) error {
-	return s.withWriter(func() error {
+	_, err := s.withWriter(func() error {
 		for _, q := range queues {
 			s.writer.setQueue(q.name(), q.number, q.tail)
 		}
-		return s.apply()
+		return s.commit()
 	})
+	return err
 }
 
 // startPolling follows the supplier now, and from then on in the background.
@@ -71,26 +80,24 @@ func (s *Store) startPolling() {
 	failing := false
 	poll := func() {
 		err := s.followSupplier()
-		if err != nil && !failing && !s.closed.Load() {
-			s.warn("cq: cannot raise the mark, and will keep trying", err)
+		if err != nil && !failing && s.life.Err() == nil {
+			s.warn("cq: cannot raise the mark, and will keep trying", slog.Any("error", err))
 		}
 		failing = err != nil
 	}
 	poll()
-	s.polling.Add(1)
-	go func() {
-		defer s.polling.Done()
+	s.life.Go(func() {
 		ticker := time.NewTicker(pollInterval)
 		defer ticker.Stop()
 		for {
 			select {
-			case <-s.done:
+			case <-s.life.Context().Done():
 				return
 			case <-ticker.C:
 				poll()
 			}
 		}
-	}()
+	})
 }
 
 func (s *Store) followSupplier() error {

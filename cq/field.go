@@ -3,6 +3,8 @@ package cq
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/tidemark/tidemark/internal/base"
 )
 
 // maxShiftedWidth is the widest field that one 8-byte load reaches wherever it starts.
@@ -41,21 +43,11 @@ func (f field) appendTo(dst []byte) []byte {
 	return append(binary.AppendVarint(binary.AppendVarint(dst, f.base), f.step), byte(f.width))
 }
 
-// parse reads the field at data[at:], and returns where it ends, or 0 if it is malformed.
-func (f *field) parse(data []byte, at int) int {
-	var n int
-	if f.base, n = binary.Varint(data[at:]); n <= 0 {
-		return 0
-	}
-	at += n
-	if f.step, n = binary.Varint(data[at:]); n <= 0 {
-		return 0
-	}
-	if at += n; at == len(data) || data[at] > 64 {
-		return 0
-	}
-	f.width = uint(data[at])
-	return at + 1
+func (f *field) parse(d *base.Decoder) {
+	f.base = d.Varint()
+	f.step = d.Varint()
+	f.width = uint(d.Byte())
+	d.Require(f.width <= 64)
 }
 
 // from returns the field's line at a row, its step, and a mask of its width.
@@ -96,7 +88,8 @@ func appendRows(dst []byte, fields []field, columns []column, count int) []byte 
 			f := &fields[i]
 			value := uint64(columns[i][row] - f.base - int64(row)*f.step)
 			if held+f.width < 64 {
-				pending, held = pending<<(f.width&63)|value, held+f.width
+				pending = pending<<(f.width&63) | value
+				held += f.width
 				continue
 			}
 			room := 64 - held

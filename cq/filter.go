@@ -55,11 +55,15 @@ func (f *trimFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
 	if decision, _ := f.mark.Filter(key, value); decision == lsm.Remove {
 		return lsm.Remove, nil
 	}
-	if oldest, _ := stampChunk(key, value); oldest >= uint64(f.mark) || f.chunk.unpack(value) != nil {
+	if oldest, _ := stampChunk(key, value); oldest >= uint64(f.mark) {
 		return lsm.Keep, nil
 	}
-	if f.chunk.dropBelow(int64(f.mark)); f.chunk.from == f.chunk.to {
-		return lsm.Keep, nil // It contradicts its header, which is for Verify to report.
+	if err := f.chunk.unpack(value); err != nil {
+		return lsm.Keep, nil // A malformed chunk is for Verify to report.
+	}
+	f.chunk.dropBelow(int64(f.mark))
+	if f.chunk.from == f.chunk.to {
+		return lsm.Keep, nil // Its header promised a live entry, so it is malformed too.
 	}
 	f.trimmed = f.chunk.appendTo(f.trimmed[:0])
 	return lsm.Change, f.trimmed

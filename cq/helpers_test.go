@@ -69,7 +69,7 @@ func openFixture(t testing.TB, opts Options) *fixture {
 	f := &fixture{t: t, opts: opts}
 	f.open()
 	t.Cleanup(func() {
-		if f.Store != nil && !f.closed.Load() {
+		if f.Store != nil && f.life.Err() == nil {
 			must(t, errors.Join(f.Verify(context.Background()), f.Close()))
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -34,23 +35,24 @@ func appendOrdered(dst []byte, n int64) []byte {
 }
 
 func parseChunkKey(key []byte) (number, index int64, err error) {
-	number, rest := cutOrdered(key)
-	index, rest = cutOrdered(rest)
-	if number < 0 || number == math.MaxInt64 || index < 0 || index > math.MaxInt64/chunkEntries || len(rest) > 0 {
+	d := base.Decoder{Rest: key}
+	number = readOrdered(&d, math.MaxInt64-1)
+	index = readOrdered(&d, math.MaxInt64/chunkEntries)
+	if !d.Done() {
 		return 0, 0, fmt.Errorf("%w: malformed chunk key %x", lsm.ErrCorrupt, key)
 	}
 	return number, index, nil
 }
 
-// cutOrdered undoes appendOrdered. n is negative if data is malformed.
-func cutOrdered(data []byte) (n int64, rest []byte) {
-	if len(data) == 0 || data[0] > 8 || int(data[0]) >= len(data) || data[0] > 0 && data[1] == 0 {
-		return -1, nil
+// readOrdered undoes appendOrdered, for a number up to limit.
+func readOrdered(d *base.Decoder, limit int64) (n int64) {
+	digits := d.Take(int(d.Byte()))
+	for _, digit := range digits {
+		n = n<<8 | int64(digit)
 	}
-	for _, b := range data[1 : 1+data[0]] {
-		n = n<<8 | int64(b)
-	}
-	return n, data[1+data[0]:]
+	d.Require(len(digits) == 0 || len(digits) <= 8 && digits[0] != 0)
+	d.Require(0 <= n && n <= limit)
+	return n
 }
 
 func appendTopicKey(dst []byte, prefix byte, topic string) []byte {
@@ -61,17 +63,14 @@ func appendQueueKey(dst []byte, prefix byte, q Queue) []byte {
 	return binary.BigEndian.AppendUint32(appendTopicKey(dst, prefix, q.Topic), uint32(q.ID)^idSignBit)
 }
 
-// A keyRange is [lower, upper).
-type keyRange struct{ lower, upper []byte }
-
-func prefixRange(prefix byte) keyRange {
-	return keyRange{[]byte{prefix}, []byte{prefix + 1}}
+func prefixRange(prefix byte) base.Span {
+	return base.Span{Lower: []byte{prefix}, Upper: []byte{prefix + 1}}
 }
 
 // topicRange covers the records of a topic's queues.
-func topicRange(topic string) keyRange {
+func topicRange(topic string) base.Span {
 	last := appendQueueKey(nil, queuePrefix, Queue{topic, math.MaxInt32})
-	return keyRange{appendTopicKey(nil, queuePrefix, topic), append(last, 0)}
+	return base.Span{Lower: appendTopicKey(nil, queuePrefix, topic), Upper: base.Successor(last)}
 }
 
 // parseQueueKey shares the topic of previous if it is the same, so that a topic's queues hold one copy of it.

@@ -1,6 +1,10 @@
 package cq
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/base"
+)
 
 // Topics returns the topics that have a queue, in order.
 func (s *Store) Topics() ([]string, error) {
@@ -20,7 +24,7 @@ func (s *Store) Topics() ([]string, error) {
 // Queues returns the queues of a topic in order of ID, also those whose entries have all expired.
 func (s *Store) Queues(topic string) ([]Queue, error) {
 	if len(topic) > MaxTopicBytes {
-		return nil, s.checkOpen()
+		return nil, s.life.Err()
 	}
 	var queues []Queue
 	if err := s.scanNames(topicRange(topic), func(q Queue) { queues = append(queues, q) }); err != nil {
@@ -29,13 +33,14 @@ func (s *Store) Queues(topic string) ([]Queue, error) {
 	return queues, nil
 }
 
-func (s *Store) scanNames(r keyRange, visit func(Queue)) error {
-	if err := s.checkOpen(); err != nil {
+func (s *Store) scanNames(r base.Span, visit func(Queue)) error {
+	if err := s.life.Err(); err != nil {
 		return err
 	}
 	var q Queue
 	return present.scan(s.meta, r, func(key, _ []byte) (err error) {
-		if q, err = parseQueueKey(key, q); err == nil {
+		q, err = parseQueueKey(key, q)
+		if err == nil {
 			visit(q)
 		}
 		return err

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// load builds the table of queues from what is stored.
+// load builds the queue index from what is stored.
 func (s *Store) load() error {
 	entries, err := s.db.Family(entriesFamily)
 	if err == nil {
@@ -34,8 +35,8 @@ func (s *Store) load() error {
 	mark := s.MinPhyOffset()
 	for _, q := range queues {
 		if q.firstPhy == noPhyOffset && q.lastPhy >= mark {
-			// Only a salvaged store lacks them. A replay of the log can fill the queue again.
-			s.warn("cq: treating a queue as empty", lostEntries(q.name(), q.next-1))
+			// Its record promises live chunks, and there are none: the store was salvaged. A replay can fill it again.
+			s.warn("cq: treating a queue as empty", slog.Any("error", lostEntries(q.name(), q.next-1)))
 			q.lastPhy = mark - 1
 		}
 		s.state.nextNumber = max(s.state.nextNumber, q.number+1)
@@ -57,7 +58,8 @@ func (s *Store) readMeta(source iterSource) (st state, queues []*queue, err erro
 	err = source.scan(s.meta, prefixRange(queuePrefix), func(key, value []byte) error {
 		q, err := parseQueueRecord(key, value, previous)
 		if err == nil {
-			queues, previous = append(queues, q), q.name()
+			queues = append(queues, q)
+			previous = q.name()
 		}
 		return err
 	})
@@ -95,13 +97,15 @@ func (s *Store) walkEnds(it *lsm.Iter, queues []*queue) error {
 			current, steps = number, 0
 			s.state.nextNumber = max(s.state.nextNumber, number+1)
 		}
-		if queues = skipTo(queues, number); len(queues) > 0 && queues[0].number == number {
+		queues = skipTo(queues, number)
+		if len(queues) > 0 && queues[0].number == number {
 			if steps == 0 {
 				queues[0].head = head{index*chunkEntries + int64(p.from), p.firstPhyOffset()}
 			}
 			queues[0].tail = tail{index*chunkEntries + int64(p.to), lastPhyOffset(p.data)}
 		}
-		if steps++; steps == stepsBeforeSeek {
+		steps++
+		if steps == stepsBeforeSeek {
 			ok = it.SeekLT(appendChunkKey(nil, number+1, 0))
 		} else {
 			ok = it.Next()

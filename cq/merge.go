@@ -60,7 +60,8 @@ func (chunkMerger) Merge(dst, key []byte, oldestFirst [][]byte, _ bool) ([]byte,
 	c := chunks.Get().(*chunk)
 	defer chunks.Put(c)
 	err := c.unpack(oldestFirst...)
-	if c.part.data = nil; err != nil {
+	c.part.data = nil // The pool must not keep the engine's memory.
+	if err != nil {
 		return nil, fmt.Errorf("key %x: %w", key, err)
 	}
 	return c.appendTo(dst), nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -30,15 +31,19 @@ func (st state) appendTo(dst []byte) []byte {
 }
 
 func parseState(value []byte) (state, error) {
-	if version, _ := binary.Varint(value); version > formatVersion {
+	d := base.Decoder{Rest: value}
+	version := d.Varint()
+	if version > formatVersion {
 		return state{}, fmt.Errorf("%w: the store has format version %d, and this release reads up to version %d",
 			lsm.ErrIncompatible, version, formatVersion)
 	}
-	var v [4]int64
-	if !parseVarints(v[:], value) || v[0] != formatVersion || min(v[1], v[2], v[3]) < 0 || v[3] > 1 {
+	st := state{dispatched: d.Varint(), nextNumber: d.Varint()}
+	truncating := d.Varint()
+	if !d.Done() || version != formatVersion || min(st.dispatched, st.nextNumber, truncating) < 0 || truncating > 1 {
 		return state{}, badRecord(stateKey, value)
 	}
-	return state{dispatched: v[1], nextNumber: v[2], truncating: v[3] == 1}, nil
+	st.truncating = truncating == 1
+	return st, nil
 }
 
 func parseQueueRecord(key, value []byte, previous Queue) (*queue, error) {
@@ -46,19 +51,40 @@ func parseQueueRecord(key, value []byte, previous Queue) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	var v [3]int64
-	if !parseVarints(v[:], value) || v[0] < 0 || v[0] == math.MaxInt64 || v[1] < 0 || v[2] < noPhyOffset {
+	d := base.Decoder{Rest: value}
+	sp := emptySpan(d.Varint(), d.Varint(), d.Varint())
+	if !d.Done() || sp.number < 0 || sp.number == math.MaxInt64 || sp.next < 0 || sp.lastPhy < noPhyOffset {
 		return nil, badRecord(key, value)
 	}
-	return newQueue(name, emptySpan(v[0], v[1], v[2])), nil
+	return newQueue(name, sp), nil
 }
 
-func parseDeletion(key, value []byte) (phyOffset int64, err error) {
-	var v [1]int64
-	if !parseVarints(v[:], value) || v[0] < 0 {
-		return 0, badRecord(key, value)
+// A deletion records that a topic or a queue was deleted.
+type deletion struct {
+	// Records before this physical offset are ignored. Truncation lowers it.
+	ignoreBefore int64
+	// madeAt is where the commit log was at the time. Truncation leaves it, so that a rebuild can delete there again.
+	madeAt int64
+}
+
+func (del deletion) appendTo(dst []byte) []byte {
+	if del.madeAt == del.ignoreBefore {
+		return appendVarints(dst, del.ignoreBefore)
 	}
-	return v[0], nil
+	return appendVarints(dst, del.ignoreBefore, del.madeAt)
+}
+
+func parseDeletion(key, value []byte) (deletion, error) {
+	d := base.Decoder{Rest: value}
+	del := deletion{ignoreBefore: d.Varint()}
+	del.madeAt = del.ignoreBefore
+	if len(d.Rest) > 0 {
+		del.madeAt = d.Varint()
+	}
+	if !d.Done() || del.ignoreBefore < 0 || del.madeAt < del.ignoreBefore {
+		return deletion{}, badRecord(key, value)
+	}
+	return del, nil
 }
 
 func badRecord(key, value []byte) error {
@@ -72,29 +98,17 @@ func appendVarints(dst []byte, values ...int64) []byte {
 	return dst
 }
 
-// parseVarints reports whether data holds exactly len(values) varints.
-func parseVarints(values []int64, data []byte) bool {
-	for i := range values {
-		var n int
-		if values[i], n = binary.Varint(data); n <= 0 {
-			return false
-		}
-		data = data[n:]
-	}
-	return len(data) == 0
-}
-
 // An iterSource opens iterators on the present state of a family, or on a snapshot.
 type iterSource func(f *lsm.Family, lower, upper []byte) (*lsm.Iter, error)
 
 var present iterSource = (*lsm.Family).NewIter
 
 // scan visits the keys of f in r. A nil family, which a read-only store may have, is empty.
-func (source iterSource) scan(f *lsm.Family, r keyRange, visit func(key, value []byte) error) error {
+func (source iterSource) scan(f *lsm.Family, r base.Span, visit func(key, value []byte) error) error {
 	if f == nil {
 		return nil
 	}
-	it, err := source(f, r.lower, r.upper)
+	it, err := source(f, r.Lower, r.Upper)
 	if err != nil {
 		return err
 	}

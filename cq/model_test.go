@@ -9,7 +9,7 @@ import (
 // A model is the store's rules over plain slices.
 type model struct {
 	queues     map[Queue]modelQueue
-	deletedAt  map[Queue]int64 // ID wholeTopic stands for the topic
+	deletedAt  map[Queue]deletion // ID wholeTopic stands for the topic
 	mark       int64
 	dispatched int64
 	log        []Record // all that was ever offered and not truncated, for replays
@@ -25,7 +25,7 @@ type modelQueue struct {
 func (q modelQueue) first() int64 { return q.next - int64(len(q.entries)) }
 
 func newModel() model {
-	return model{queues: map[Queue]modelQueue{}, deletedAt: map[Queue]int64{}}
+	return model{queues: map[Queue]modelQueue{}, deletedAt: map[Queue]deletion{}}
 }
 
 // clone clips the slices, so that appends to the two never meet.
@@ -43,12 +43,15 @@ func (m *model) append(records []Record) bool {
 	for _, r := range records {
 		e := r.Entry
 		q, known := m.queues[r.Queue]
-		deletedAt := max(m.deletedAt[r.Queue], m.deletedAt[Queue{r.Queue.Topic, wholeTopic}])
+		deletedAt := max(m.deletedAt[r.Queue].ignoreBefore, m.deletedAt[Queue{r.Queue.Topic, wholeTopic}].ignoreBefore)
 		if known && e.PhyOffset <= q.lastPhy || e.PhyOffset < deletedAt {
 			continue
 		}
 		if len(q.entries) > 0 && e.Offset != q.next {
-			return false
+			if !m.deleteAgain(r) {
+				return false
+			}
+			q = modelQueue{}
 		}
 		if e.PhyOffset >= m.mark {
 			q.entries = append(q.entries, e)
@@ -57,6 +60,34 @@ func (m *model) append(records []Record) bool {
 		m.queues[r.Queue] = q
 		m.dispatched = max(m.dispatched, e.PhyOffset+int64(e.Size))
 		m.log = append(m.log, r)
+	}
+	return true
+}
+
+// deleteAgain reports whether r shows that its queue was made again, and then deletes what came before.
+func (m *model) deleteAgain(r Record) bool {
+	topic, last := Queue{r.Queue.Topic, wholeTopic}, m.queues[r.Queue].lastPhy
+	crosses := func(target Queue) bool {
+		return last < m.deletedAt[target].madeAt && m.deletedAt[target].madeAt <= r.Entry.PhyOffset
+	}
+	startsOver := func(target Queue) bool {
+		_, deleted := m.deletedAt[target]
+		return deleted && r.Entry.Offset == 0
+	}
+	target, before := topic, last+1
+	switch {
+	case crosses(topic):
+		before = m.deletedAt[topic].madeAt
+	case crosses(r.Queue) || startsOver(r.Queue):
+		target = r.Queue
+	case !startsOver(topic):
+		return false
+	}
+	for name, q := range m.queues {
+		if (name == target || target == Queue{name.Topic, wholeTopic}) && len(q.entries) > 0 && q.entries[0].PhyOffset < before {
+			delete(m.queues, name)
+			m.deletedAt[target] = m.deletedAt[target].covering(q.lastPhy)
+		}
 	}
 	return true
 }
@@ -94,7 +125,7 @@ func (m *model) truncate(phyOffset int64) {
 		}
 	}
 	for name, at := range m.deletedAt {
-		m.deletedAt[name] = min(at, phyOffset)
+		m.deletedAt[name] = deletion{min(at.ignoreBefore, phyOffset), at.madeAt}
 	}
 	m.log = slices.DeleteFunc(slices.Clone(m.log), func(r Record) bool { return r.Entry.PhyOffset >= phyOffset })
 }
@@ -105,7 +136,7 @@ func (m *model) delete(target Queue) {
 			delete(m.queues, name)
 		}
 	}
-	m.deletedAt[target] = m.dispatched
+	m.deletedAt[target] = deletion{m.dispatched, m.dispatched}
 }
 
 func (m *model) restart(name Queue, offset int64) {

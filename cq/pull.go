@@ -1,6 +1,7 @@
 package cq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -28,9 +29,7 @@ func (r *reader) pull(dst []Entry, offset, limit int64) ([]Entry, error) {
 	}
 	entries, err := r.appendEntries(dst, offset, r.stop(offset, limit))
 	if errors.Is(err, errMissing) || err == nil && entries[len(dst)].PhyOffset < r.mark {
-		if err = r.checkOffset(offset); err == nil {
-			err = errMissing
-		}
+		return entries, cmp.Or(r.checkOffset(offset), errMissing)
 	}
 	return entries, err
 }

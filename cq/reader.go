@@ -48,21 +48,22 @@ var readers = sync.Pool{New: func() any {
 func (s *Store) read(name Queue, use func(r *reader) error) error {
 	r := readers.Get().(*reader)
 	defer r.release()
-	for r.store, r.name = s, name; ; {
-		if err := s.checkOpen(); err != nil {
+	r.store, r.name = s, name
+	for {
+		if err := s.life.Err(); err != nil {
 			return err
 		}
 		r.takeView()
 		err := use(r)
 		missing := errors.Is(err, errMissing)
-		switch {
-		case missing && s.MinPhyOffset() != r.mark:
-		case r.replaced(missing):
-		case missing:
-			return lostEntries(name, r.first)
-		default:
-			return err
+		expiredMeanwhile := missing && s.MinPhyOffset() != r.mark
+		if expiredMeanwhile || r.replaced(missing) {
+			continue
 		}
+		if missing {
+			return lostEntries(name, r.first)
+		}
+		return err
 	}
 }
 
@@ -71,7 +72,8 @@ func (r *reader) takeView() {
 	readLockEagerly(&s.mu)
 	defer s.mu.RUnlock()
 	r.mark, r.replacements = s.MinPhyOffset(), s.replacements.Load()
-	if r.queue = s.queues.find(r.name); r.queue != nil {
+	r.queue = s.queues.find(r.name)
+	if r.queue != nil {
 		r.span = r.queue.span
 	} else {
 		r.span = emptySpan(0, 0, noPhyOffset)
@@ -162,7 +164,8 @@ func (r *reader) fillFrom(data []byte) bool {
 		return last > 0
 	}
 	p := &r.part
-	if r.err = p.parse(data); r.err != nil || p.to <= r.slot+last {
+	r.err = p.parse(data)
+	if r.err != nil || p.to <= r.slot+last {
 		return false
 	}
 	if p.from > r.slot+last {

@@ -32,6 +32,16 @@ func (s *Store) Bounds(q Queue) (first, next int64, err error) {
 	return first, next, nil
 }
 
+// NextOffset returns the second of [Store.Bounds]. It never reads the disk, so a writer can ask for every record.
+func (s *Store) NextOffset(q Queue) int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if found := s.queues.find(q); found != nil {
+		return found.next
+	}
+	return 0
+}
+
 // SeekTime finds an offset among a queue's live entries by store time. It bisects, so where times fall it finds some
 // offset at which they cross unixMilli, not always the first or last.
 func (s *Store) SeekTime(q Queue, unixMilli int64, b Boundary) (int64, error) {
@@ -49,7 +59,8 @@ func (s *Store) SeekTime(q Queue, unixMilli int64, b Boundary) (int64, error) {
 		if err != nil || b == Lower {
 			return err
 		}
-		if offset--; offset < r.first {
+		offset--
+		if offset < r.first {
 			return fmt.Errorf("%w: %s has no live entry at or before time %d", lsm.ErrNotFound, q.describe(), unixMilli)
 		}
 		return nil
@@ -117,7 +128,8 @@ func (r *reader) findFirst() error {
 	return nil
 }
 
-// keepHead saves later readers the search. If the queue was replaced, nobody will see it.
+// keepHead stores the head that findFirst found, to save later readers the search. It is harmless if the queue has
+// been replaced, since r.queue is then no longer in the index.
 func (r *reader) keepHead() {
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()

@@ -69,10 +69,13 @@ func (r *reader) pullTags(dst []Entry, offset int64, o *PullOptions) (_ []Entry,
 		}
 		for i := range entries {
 			if e := &entries[i]; matches(o.Tags, e) {
-				if bytes += int64(e.Size); matched > 0 && o.MaxBytes > 0 && bytes > o.MaxBytes {
+				bytes += int64(e.Size)
+				if matched > 0 && o.MaxBytes > 0 && bytes > o.MaxBytes {
 					return dst, e.Offset, nil
 				}
-				if dst, matched = append(dst, *e), matched+1; matched == o.Limit {
+				dst = append(dst, *e)
+				matched++
+				if matched == o.Limit {
 					return dst, e.Offset + 1, nil
 				}
 			}

@@ -15,12 +15,11 @@ import (
 func (s *Store) Truncate(phyOffset int64) error {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	return s.withWriter(func() error {
-		if err := s.truncate(phyOffset); err != nil {
-			return err
-		}
-		return s.db.Sync() // Even with nothing to do: this may be the second try.
-	})
+	receipt, err := s.withWriter(func() error { return s.truncate(phyOffset) })
+	if err != nil {
+		return err
+	}
+	return s.db.SyncTo(receipt) // Even with nothing to do: an earlier call may have failed before its sync.
 }
 
 func (s *Store) truncate(phyOffset int64) error {
@@ -32,15 +31,15 @@ func (s *Store) truncate(phyOffset int64) error {
 		return nil
 	}
 	st.dispatched, st.truncating = phyOffset, true
-	if err := s.applyState(st); err != nil {
+	if err := s.commitState(st); err != nil {
 		return err
 	}
 	return s.finishTruncation()
 }
 
-func (s *Store) applyState(st state) error {
+func (s *Store) commitState(st state) error {
 	s.writer.setState(st)
-	if err := s.apply(); err != nil {
+	if err := s.commit(); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -66,7 +65,7 @@ func (s *Store) finishTruncation() error {
 		return err
 	}
 	st.truncating = false
-	return s.applyState(st)
+	return s.commitState(st)
 }
 
 func (s *Store) cutQueues(queues []*queue, phyOffset int64) error {
@@ -86,11 +85,11 @@ func (s *Store) cutQueues(queues []*queue, phyOffset int64) error {
 			s.writer.setChunk(q.number, kept) // Not a merge, which would leave the dropped slots filled.
 			firstGone++
 		}
-		s.writer.deleteChunks(q, firstGone)
+		s.writer.deleteChunks(span{number: q.number, tail: q.tail}, firstGone)
 		s.writer.setQueue(q.name(), q.number, sp.tail)
 		shorter[i] = newQueue(q.name(), sp)
 	}
-	return s.applyAndReplace(func() {
+	return s.commitAndReplace(func() {
 		for _, q := range shorter {
 			s.queues.put(q)
 		}
@@ -119,16 +118,18 @@ func (r *reader) cut(phyOffset int64) (_ span, lastChunk []Entry, err error) {
 	return span{r.number, r.head, tail{next, lastChunk[len(lastChunk)-1].PhyOffset}}, lastChunk, nil
 }
 
-// lowerDeletions moves the deletions that came after phyOffset back to it.
+// lowerDeletions makes records at or after phyOffset new again, in deleted topics and queues too.
 func (s *Store) lowerDeletions(phyOffset int64) error {
 	return present.scan(s.meta, prefixRange(deletionPrefix), func(key, value []byte) error {
-		deletedAt, err := parseDeletion(key, value)
-		if err != nil || deletedAt <= phyOffset {
+		del, err := parseDeletion(key, value)
+		if err != nil || del.ignoreBefore <= phyOffset {
 			return err
 		}
-		if s.writer.setDeletion(key, phyOffset); s.writer.operations < pageQueues {
+		del.ignoreBefore = phyOffset
+		s.writer.setDeletion(key, del)
+		if s.writer.batch.Len() < pageQueues {
 			return nil
 		}
-		return s.apply()
+		return s.commit()
 	})
 }

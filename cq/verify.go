@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -42,7 +43,7 @@ func (s *Store) verifySnapshot(ctx context.Context, source iterSource, v *verifi
 		return err
 	}
 	v.queues = queues
-	err = source.scan(s.entries.Load(), keyRange{}, func(key, value []byte) error {
+	err = source.scan(s.entries.Load(), base.Span{}, func(key, value []byte) error {
 		return cmp.Or(v.checkChunk(key, value), ctx.Err())
 	})
 	for len(v.queues) > 0 && err == nil {
@@ -73,15 +74,17 @@ func (v *verifier) checkChunk(key, value []byte) error {
 		return fmt.Errorf("%w: chunk %x belongs to no queue", lsm.ErrCorrupt, key)
 	}
 	name, c := v.queues[0].name(), &v.chunk
-	if err = c.unpack(value); err == nil && c.slots[c.to-1].PhyOffset != lastPhyOffset(value) {
+	err = c.unpack(value)
+	if err == nil && c.slots[c.to-1].PhyOffset != lastPhyOffset(value) {
 		err = errBadChunk
 	}
 	if err != nil {
 		return fmt.Errorf("%s at offset %d: %w", name.describe(), index*chunkEntries, err)
 	}
-	for c.dropBelow(v.mark); c.from < c.to; c.from++ {
-		e := &c.slots[c.from]
-		e.Offset = index*chunkEntries + int64(c.from)
+	c.dropBelow(v.mark)
+	for slot := c.from; slot < c.to; slot++ {
+		e := &c.slots[slot]
+		e.Offset = index*chunkEntries + int64(slot)
 		if v.seen && e.Offset != v.end.next {
 			return lostEntries(name, v.end.next)
 		}
@@ -106,7 +109,8 @@ func (v *verifier) checkEntry(e *Entry) error {
 // finishQueue checks that the chunks reach at least as far as the queue had come when its record was written.
 func (v *verifier) finishQueue() error {
 	q, seen := v.queues[0], v.seen
-	v.queues, v.seen = v.queues[1:], false
+	v.queues = v.queues[1:]
+	v.seen = false
 	if seen && v.end.next < q.next || !seen && q.lastPhy >= v.mark {
 		return lostEntries(q.name(), q.next-1)
 	}

@@ -24,7 +24,7 @@ func (s *Store) hasPassed(name Queue, offset int64) (bool, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	q := s.queues.find(name)
-	return offset < 0 || q != nil && q.next > offset, s.checkOpen()
+	return offset < 0 || q != nil && q.next > offset, s.life.Err()
 }
 
 func (s *Store) waitForGrowth(ctx context.Context, q Queue, offset int64) error {
@@ -36,7 +36,7 @@ func (s *Store) waitForGrowth(ctx context.Context, q Queue, offset int64) error 
 	select {
 	case <-sig.grown:
 		return nil
-	case <-s.done:
+	case <-s.life.Context().Done():
 		return lsm.ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
@@ -72,7 +72,8 @@ func (w *waiters) join(q Queue) *signal {
 func (w *waiters) leave(q Queue, sig *signal) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if sig.waiting--; sig.waiting == 0 && w.signals[q] == sig {
+	sig.waiting--
+	if sig.waiting == 0 && w.signals[q] == sig {
 		delete(w.signals, q)
 	}
 }

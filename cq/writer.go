@@ -5,8 +5,9 @@ import "github.com/tidemark/tidemark/lsm"
 const (
 	// pageQueues is how many queues go into one batch when an expiry or a truncation touches more.
 	pageQueues = 4096
-	// keptOperations is the largest batch whose buffers are kept for the next.
+	// The buffers of a batch are kept for the next, unless it had more than keptOperations or keptBytes.
 	keptOperations = 1 << 14
+	keptBytes      = 4 << 20
 	// pointDeletes is the most chunks that are deleted one by one. A range tombstone slows reads until it is compacted.
 	pointDeletes = 8
 )
@@ -14,53 +15,53 @@ const (
 // A writer turns changes to queues into a batch for the engine.
 type writer struct {
 	entries, meta *lsm.Family
-	// comingMark is the mark, or the one that Expire is about to store. A queue that ends below it has that end in
-	// its record.
+	// comingMark is the mark, or the one that Expire is about to store. The engine may drop every chunk of a queue
+	// that ends below it, so an append to such a queue must also write the queue's end to its record.
 	comingMark int64
+	// warnedMark is the last mark that the logger was told hides new records.
+	warnedMark int64
+	receipt    lsm.Receipt // of the last commit
 
 	batch      lsm.Batch
-	operations int
 	plan       plan
 	key, value []byte
 }
 
-// write is withWriter and then the sync that the options may ask for. Left to the engine, a sync would hold up other
-// writers, and a failed one would leave the batch in the engine and not in the table.
-func (s *Store) write(work func() error) error {
-	if err := s.withWriter(work); err != nil || !s.syncWrites {
-		return err
-	}
-	return s.db.Sync()
-}
-
-// withWriter runs work as the only writer, with an empty batch and no truncation left unfinished.
-func (s *Store) withWriter(work func() error) error {
+// withWriter runs work as the only writer, with an empty batch and no truncation left unfinished. Its receipt covers
+// all that the store has committed. The caller syncs to it after the lock is released, so that writers share an fsync.
+func (s *Store) withWriter(work func() error) (lsm.Receipt, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	defer s.writer.reset()
 	if err := s.checkWritable(); err != nil {
-		return err
+		return 0, err
 	}
 	if err := s.finishTruncation(); err != nil {
-		return err
+		return 0, err
 	}
-	return work()
+	err := work()
+	return s.writer.receipt, err
 }
 
-// apply writes the batch, and empties it.
-func (s *Store) apply() error {
+// commit writes the batch, and empties it.
+func (s *Store) commit() error {
 	defer s.writer.resetBatch()
-	if s.writer.operations == 0 || s.readOnly { // A read-only Open finishes a truncation in memory alone.
+	if s.readOnly { // A read-only Open finishes a truncation in memory alone.
 		return nil
 	}
-	return s.db.Apply(&s.writer.batch)
+	receipt, err := s.db.Commit(&s.writer.batch)
+	if err != nil {
+		return err
+	}
+	s.writer.receipt = receipt
+	return nil
 }
 
-// applyAndReplace writes a batch that takes entries away, and then lets update bring the table into line.
-func (s *Store) applyAndReplace(update func()) error {
+// commitAndReplace writes a batch that takes entries away, and then lets update bring the queue index into line.
+func (s *Store) commitAndReplace(update func()) error {
 	s.replacing.Lock()
 	defer s.replacing.Unlock()
-	if err := s.apply(); err != nil {
+	if err := s.commit(); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -76,11 +77,10 @@ func (w *writer) reset() {
 }
 
 func (w *writer) resetBatch() {
-	if w.operations > keptOperations {
+	if w.batch.Len() > keptOperations || w.batch.Size() > keptBytes {
 		w.batch = lsm.Batch{}
 	}
 	w.batch.Reset()
-	w.operations = 0
 }
 
 func (w *writer) mergeEntry(number int64, e *Entry) {
@@ -91,14 +91,13 @@ func (w *writer) mergeEntry(number int64, e *Entry) {
 		w.pack([]Entry{*e})
 	}
 	w.batch.Merge(w.entries, w.key, w.value)
-	w.operations++
 }
 
 // setChunk makes entries all that their chunk holds.
 func (w *writer) setChunk(number int64, entries []Entry) {
 	w.key = appendChunkKey(w.key[:0], number, entries[0].Offset/chunkEntries)
 	w.pack(entries)
-	w.set(w.entries)
+	w.batch.Set(w.entries, w.key, w.value)
 }
 
 func (w *writer) pack(entries []Entry) {
@@ -108,46 +107,35 @@ func (w *writer) pack(entries []Entry) {
 }
 
 // deleteChunks deletes the chunks of a queue from index first to the one that holds its last entry.
-func (w *writer) deleteChunks(q *queue, first int64) {
+func (w *writer) deleteChunks(q span, first int64) {
 	last := (q.next - 1) / chunkEntries
 	if last-first >= pointDeletes {
 		w.batch.DeleteRange(w.entries, appendChunkKey(nil, q.number, first), appendChunkKey(nil, q.number, last+1))
-		w.operations++
 		return
 	}
 	for index := first; index <= last; index++ {
 		w.key = appendChunkKey(w.key[:0], q.number, index)
-		w.delete(w.entries)
+		w.batch.Delete(w.entries, w.key)
 	}
 }
 
 func (w *writer) setQueue(name Queue, number int64, end tail) {
 	w.key = appendQueueKey(w.key[:0], queuePrefix, name)
 	w.value = appendVarints(w.value[:0], number, end.next, end.lastPhy)
-	w.set(w.meta)
+	w.batch.Set(w.meta, w.key, w.value)
 }
 
 func (w *writer) deleteQueue(name Queue) {
 	w.key = appendQueueKey(w.key[:0], queuePrefix, name)
-	w.delete(w.meta)
+	w.batch.Delete(w.meta, w.key)
 }
 
-func (w *writer) setDeletion(key []byte, phyOffset int64) {
-	w.key, w.value = append(w.key[:0], key...), appendVarints(w.value[:0], phyOffset)
-	w.set(w.meta)
+func (w *writer) setDeletion(key []byte, del deletion) {
+	w.value = del.appendTo(w.value[:0])
+	w.batch.Set(w.meta, key, w.value)
 }
 
 func (w *writer) setState(st state) {
-	w.key, w.value = append(w.key[:0], stateKey...), st.appendTo(w.value[:0])
-	w.set(w.meta)
-}
-
-func (w *writer) set(f *lsm.Family) {
-	w.batch.Set(f, w.key, w.value)
-	w.operations++
-}
-
-func (w *writer) delete(f *lsm.Family) {
-	w.batch.Delete(f, w.key)
-	w.operations++
+	w.value = st.appendTo(w.value[:0])
+	w.batch.Set(w.meta, stateKey, w.value)
 }

@@ -29,12 +29,12 @@ func emptySpan(number, next, lastPhy int64) span {
 	return span{number, head{next, noPhyOffset}, tail{next, lastPhy}}
 }
 
-// A queue is all that a queue costs in memory, besides its topic: one cache line. Appends change it in place.
-// Whatever takes entries away replaces it, so that a read in progress can tell.
+// A queue is the state of one queue in memory, and fits a cache line. Appends change it in place. Truncation and
+// deletion put a new one in its place, so that a read in progress can tell that it has lost entries.
 type queue struct {
 	topic  string
 	id     int32
-	change uint32 // its place in plan.changes, if that leads back here
+	change uint32 // its index in plan.changes; left over from an earlier batch unless plan.has agrees
 	span
 }
 
@@ -44,9 +44,9 @@ func newQueue(name Queue, sp span) *queue {
 
 func (q *queue) name() Queue { return Queue{q.topic, q.id} }
 
-// A table finds queues by name, by linear probing. It is smaller and faster than a map, which would hold each name a
+// A queueIndex finds queues by name, by linear probing. It is smaller and faster than a map, which would hold each name a
 // second time. Only remove moves a queue within its slots. The zero value is empty.
-type table struct {
+type queueIndex struct {
 	slots []*queue
 	tags  []uint8 // for each slot, some bits of its hash and never 0, or 0 if it is empty
 	count int
@@ -62,46 +62,46 @@ func hashName(name Queue) uint64 {
 func hashTag(hash uint64) uint8 { return uint8(hash>>56) | 1 }
 
 // probe returns the slot that holds name, or else the empty one where it belongs.
-func (t *table) probe(name Queue, hash uint64) uint64 {
-	mask, tag := uint64(len(t.slots)-1), hashTag(hash)
+func (x *queueIndex) probe(name Queue, hash uint64) uint64 {
+	mask, tag := uint64(len(x.slots)-1), hashTag(hash)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if t.tags[i] == 0 || t.tags[i] == tag && t.slots[i].id == name.ID && t.slots[i].topic == name.Topic {
+		if x.tags[i] == 0 || x.tags[i] == tag && x.slots[i].id == name.ID && x.slots[i].topic == name.Topic {
 			return i
 		}
 	}
 }
 
-func (t *table) find(name Queue) *queue {
-	if t.count == 0 {
+func (x *queueIndex) find(name Queue) *queue {
+	if x.count == 0 {
 		return nil
 	}
-	return t.slots[t.probe(name, hashName(name))]
+	return x.slots[x.probe(name, hashName(name))]
 }
 
 // findAll appends the queue of each record, or nil. A look-up is a chain of cache misses, so it takes one link at a
 // time for many records, which lets the processor overlap them.
-func (t *table) findAll(dst []*queue, records []Record) []*queue {
+func (x *queueIndex) findAll(dst []*queue, records []Record) []*queue {
 	var hashes [64]uint64
 	for group := range slices.Chunk(records, len(hashes)) {
 		dst = append(dst, make([]*queue, len(group))...)
 		found := dst[len(dst)-len(group):]
-		if t.count == 0 {
+		if x.count == 0 {
 			continue
 		}
 		for i := range group {
 			hashes[i] = hashName(group[i].Queue)
 		}
 		for i := range group {
-			found[i] = t.guess(hashes[i])
+			found[i] = x.guess(hashes[i])
 		}
 		for i, q := range found {
 			if q != nil && q.id != group[i].Queue.ID {
-				found[i] = t.find(group[i].Queue)
+				found[i] = x.find(group[i].Queue)
 			}
 		}
 		for i, q := range found {
 			if q != nil && q.topic != group[i].Queue.Topic {
-				found[i] = t.find(group[i].Queue)
+				found[i] = x.find(group[i].Queue)
 			}
 		}
 	}
@@ -109,48 +109,49 @@ func (t *table) findAll(dst []*queue, records []Record) []*queue {
 }
 
 // guess returns the first queue that may have this hash, without looking at it.
-func (t *table) guess(hash uint64) *queue {
-	mask, tag := uint64(len(t.slots)-1), hashTag(hash)
+func (x *queueIndex) guess(hash uint64) *queue {
+	mask, tag := uint64(len(x.slots)-1), hashTag(hash)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if t.tags[i] == tag || t.tags[i] == 0 {
-			return t.slots[i]
+		if x.tags[i] == tag || x.tags[i] == 0 {
+			return x.slots[i]
 		}
 	}
 }
 
 // put adds q, or replaces the queue of its name. There must be room.
-func (t *table) put(q *queue) {
+func (x *queueIndex) put(q *queue) {
 	hash := hashName(q.name())
-	i := t.probe(q.name(), hash)
-	if t.tags[i] == 0 {
-		t.count++
+	i := x.probe(q.name(), hash)
+	if x.tags[i] == 0 {
+		x.count++
 	}
-	t.slots[i], t.tags[i] = q, hashTag(hash)
+	x.slots[i], x.tags[i] = q, hashTag(hash)
 }
 
 // remove takes out q, which must be there, and closes the gap.
-func (t *table) remove(q *queue) {
-	mask, gap := uint64(len(t.slots)-1), t.probe(q.name(), hashName(q.name()))
-	for i := (gap + 1) & mask; t.tags[i] != 0; i = (i + 1) & mask {
-		if home := hashName(t.slots[i].name()); (i-home)&mask >= (i-gap)&mask {
-			t.slots[gap], t.tags[gap], gap = t.slots[i], t.tags[i], i
+func (x *queueIndex) remove(q *queue) {
+	mask, gap := uint64(len(x.slots)-1), x.probe(q.name(), hashName(q.name()))
+	for i := (gap + 1) & mask; x.tags[i] != 0; i = (i + 1) & mask {
+		if home := hashName(x.slots[i].name()); (i-home)&mask >= (i-gap)&mask {
+			x.slots[gap], x.tags[gap] = x.slots[i], x.tags[i]
+			gap = i
 		}
 	}
-	t.slots[gap], t.tags[gap] = nil, 0
-	t.count--
+	x.slots[gap], x.tags[gap] = nil, 0
+	x.count--
 }
 
-// withRoom returns t, or a larger copy if it cannot take extra more queues. Readers can go on using t meanwhile.
-func (t *table) withRoom(extra int) table {
-	size := max(len(t.slots), 8)
-	for t.count+extra > size/4*3 {
+// withRoom returns x, or a larger copy if it cannot take extra more queues. Readers can go on using x meanwhile.
+func (x *queueIndex) withRoom(extra int) queueIndex {
+	size := max(len(x.slots), 8)
+	for x.count+extra > size/4*3 {
 		size *= 2
 	}
-	if size == len(t.slots) {
-		return *t
+	if size == len(x.slots) {
+		return *x
 	}
-	larger := table{slots: make([]*queue, size), tags: make([]uint8, size)}
-	for _, q := range t.slots {
+	larger := queueIndex{slots: make([]*queue, size), tags: make([]uint8, size)}
+	for _, q := range x.slots {
 		if q != nil {
 			larger.put(q)
 		}
@@ -158,10 +159,10 @@ func (t *table) withRoom(extra int) table {
 	return larger
 }
 
-func (t *table) clear() {
-	if t.count > 0 {
-		clear(t.slots)
-		clear(t.tags)
-		t.count = 0
+func (x *queueIndex) clear() {
+	if x.count > 0 {
+		clear(x.slots)
+		clear(x.tags)
+		x.count = 0
 	}
 }

@@ -12,7 +12,7 @@ func TestTableMatchesMap(t *testing.T) {
 		names = append(names, Queue{string('a' + i%5), i / 5})
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		got, want := table{}, map[Queue]*queue{}
+		got, want := queueIndex{}, map[Queue]*queue{}
 		for _, name := range rapid.SliceOfN(rapid.SampledFrom(names), 50, 150).Draw(t, "toggled") {
 			if q := want[name]; q != nil {
 				got.remove(q)
@@ -23,7 +23,7 @@ func TestTableMatchesMap(t *testing.T) {
 			}
 			for _, name := range names {
 				if got.find(name) != want[name] || got.count != len(want) {
-					t.Fatalf("the table of %d differs from the map of %d at %v", got.count, len(want), name)
+					t.Fatalf("the index of %d differs from the map of %d at %v", got.count, len(want), name)
 				}
 			}
 		}
@@ -36,8 +36,8 @@ func TestFindAllAgreesWithFind(t *testing.T) {
 	for i := range 20_000 {
 		records = append(records, Record{Queue: lightQueue(i)}, Record{Queue: Queue{"t", int32(i)}})
 	}
-	queues := new(table).withRoom(len(records) / 2)
-	wantSlice(t, "queues of an empty table", new(table).findAll(nil, records[:99]), make([]*queue, 99))
+	queues := new(queueIndex).withRoom(len(records) / 2)
+	wantSlice(t, "queues of an empty index", new(queueIndex).findAll(nil, records[:99]), make([]*queue, 99))
 	want := make([]*queue, len(records))
 	for i, r := range records[:len(records)/2] {
 		want[i] = newQueue(r.Queue, span{})
