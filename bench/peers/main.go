@@ -1,5 +1,5 @@
-// Command peers runs the same workloads on Tidemark, RocksDB, Pebble, goleveldb and Badger, and compares them.
-// Run it from its own directory, on Linux:
+// Command peers runs the same workloads on Tidemark, RocksDB, Pebble, goleveldb, Badger and JetStream, and compares
+// them. Run it from its own directory, on Linux:
 //
 //	go run . -quick
 //
@@ -49,10 +49,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func compare(ctx context.Context, opts options, stdout io.Writer, progress *log.Logger) error {
-	if opts.docs != "" {
-		if _, err := report.ReadPage(opts.docs); err != nil { // Better now than after the runs.
-			return err
-		}
+	stored, err := loadStored(opts) // A fault here is better found now than after the runs.
+	if err != nil {
+		return err
+	}
+	if opts.reportOnly && opts.results == "" {
+		return publish(opts.docs, nil)
 	}
 	s, err := newSitting(opts, progress)
 	if err != nil {
@@ -62,17 +64,31 @@ func compare(ctx context.Context, opts options, stdout io.Writer, progress *log.
 	if !opts.reportOnly {
 		runErr = s.runPending(ctx)
 	}
-	all := s.report()
-	if len(all) == 0 {
+	fresh := s.report()
+	if len(fresh) == 0 {
 		return errors.Join(runErr, errors.New("there are no results for these sizes and times"))
 	}
-	ranToTheEnd := runErr == nil || errors.Is(runErr, errRunsFailed) // The report names the runs that failed.
-	if _, err := fmt.Fprint(stdout, all.Markdown()); err != nil || !ranToTheEnd || opts.docs == "" {
-		return errors.Join(runErr, err)
-	}
-	page, err := report.ReadPage(opts.docs)
-	if err == nil {
-		err = page.Publish(all)
+	_, err = fmt.Fprint(stdout, fresh.Details(opts.workloads, stored))
+	ranToTheEnd := runErr == nil || errors.Is(runErr, errRunsFailed)
+	if err == nil && ranToTheEnd && opts.docs != "" {
+		err = publish(opts.docs, fresh.Publishable(opts.workloads))
 	}
 	return errors.Join(runErr, err)
+}
+
+func loadStored(opts options) (report.Report, error) {
+	if opts.docs == "" {
+		return report.Load(opts.stored)
+	}
+	docs, err := report.ReadDocs(opts.docs)
+	return docs.Stored, err
+}
+
+// publish reads the directory again, since it may have been edited during the runs.
+func publish(dir string, fresh report.Report) error {
+	docs, err := report.ReadDocs(dir)
+	if err != nil {
+		return err
+	}
+	return docs.Publish(fresh)
 }

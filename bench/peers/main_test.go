@@ -1,7 +1,9 @@
 package main
 
 import (
+	"compress/gzip"
 	"encoding/xml"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,16 +59,28 @@ func wantText(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func TestEveryWorkloadReportsEveryRow(t *testing.T) {
+// copyDocs returns a directory with the published page and figures.
+func copyDocs(t *testing.T) string {
 	dir := t.TempDir()
-	file, page := filepath.Join(dir, "results"), filepath.Join(dir, "benchmarks.md")
-	if err := os.WriteFile(page, must(os.ReadFile("../../docs/benchmarks.md"))(t), 0o600); err != nil {
-		t.Fatal(err)
+	for _, name := range []string{"benchmarks.md", "benchmarks.csv"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(readText(t, "../../docs", name)), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	stdout, stderr := call(t, 0, "-results", file, "-docs", dir)
+	return dir
+}
+
+func readText(t *testing.T, dir, name string) string {
+	return string(must(os.ReadFile(filepath.Join(dir, name)))(t))
+}
+
+func TestEveryWorkloadReportsEveryRow(t *testing.T) {
+	dir := copyDocs(t)
+	file := filepath.Join(dir, "results")
+	stdout, stderr := call(t, 0, "-results", file, "-docs", dir, "-engines", "tidemark,rocksdb,pebble*,goleveldb,badger")
 	wantText(t, stderr, "Going on without RocksDB")
-	wantText(t, stdout, "RocksDB was not measured", "of the full size")
-	wantText(t, string(must(os.ReadFile(page))(t)), stdout, "## Method")
+	wantText(t, stdout, "RocksDB 0", "of the full size")
+	wantText(t, readText(t, dir, "benchmarks.md"), "`binlog` at 0.06% of its size", "`binlog` on RocksDB", "## Method")
 	if err := xml.Unmarshal(must(os.ReadFile(filepath.Join(dir, "benchmarks.svg")))(t), new(struct{})); err != nil {
 		t.Error(err)
 	}
@@ -74,10 +88,10 @@ func TestEveryWorkloadReportsEveryRow(t *testing.T) {
 	for _, w := range workload.All {
 		for _, name := range w.Engines {
 			i := slices.IndexFunc(all, func(r results.Result) bool { return r.Workload == w.Name && r.Engine == name })
-			if (i < 0) != (name == engine.RocksDB) {
+			if (i < 0) != slices.Contains(taggedEngines, name) {
 				t.Fatalf("%s on %s: has a result = %v", w.Name, name, i >= 0)
 			}
-			if i < 0 || name == engine.PebbleNoSync || all[i].Capped {
+			if i < 0 || name == engine.PebbleNoSync || all[i].Capped && all[i].Part == 0 {
 				continue
 			}
 			for _, row := range w.Rows {
@@ -115,16 +129,44 @@ func TestResumeAndRedo(t *testing.T) {
 	}
 }
 
-func TestAFailedRunIsPublishedAndTriedAgain(t *testing.T) {
-	dir := t.TempDir()
-	page := filepath.Join(dir, "benchmarks.md")
-	if err := os.WriteFile(page, must(os.ReadFile("../../docs/benchmarks.md"))(t), 0o600); err != nil {
-		t.Fatal(err)
+func TestAPartialRunReplacesOnlyItsRows(t *testing.T) {
+	dir := copyDocs(t)
+	call(t, 0, "-workloads", "binlog", "-engines", "tidemark,pebble", "-docs", dir)
+	before := strings.Split(readText(t, dir, "benchmarks.csv"), "\n")
+	stdout, _ := call(t, 0, "-workloads", "binlog", "-engines", "tidemark", "-docs", dir)
+	wantText(t, stdout, "×‡ Pebble")
+	after := strings.Split(readText(t, dir, "benchmarks.csv"), "\n")
+	if len(after) != len(before) {
+		t.Fatalf("the file went from %d lines to %d", len(before), len(after))
 	}
+	for i, line := range after {
+		ran := strings.HasPrefix(line, "binlog,") && strings.Contains(line, ",tidemark,")
+		if ran == (line == before[i]) {
+			t.Errorf("%q became %q", before[i], line)
+		}
+	}
+}
+
+func TestProfilesAreWritten(t *testing.T) {
+	dir := t.TempDir()
+	call(t, 0, "-workloads", "binlog", "-engines", "tidemark", "-cpuprofile", dir, "-heapprofile", dir)
+	for _, name := range []string{"binlog.tidemark.prof", "binlog.tidemark.heap"} {
+		profile := must(gzip.NewReader(strings.NewReader(readText(t, dir, name))))(t)
+		if len(must(io.ReadAll(profile))(t)) == 0 {
+			t.Errorf("%s is empty", name)
+		}
+	}
+}
+
+func TestAFailedRunIsNotPublishedButTriedAgain(t *testing.T) {
+	dir := copyDocs(t)
 	args := []string{"-workloads", "binlog", "-engines", "tidemark,pebble", "-docs", dir, "-results", filepath.Join(dir, "results")}
 	t.Setenv(failVariable, engine.Pebble)
-	call(t, 1, args...)
-	wantText(t, string(must(os.ReadFile(page))(t)), "**Failed:** `binlog` on Pebble in round 1", "Pebble 0")
+	stdout, _ := call(t, 1, args...)
+	wantText(t, stdout, "**Failed:** `binlog` on Pebble", "Pebble 0")
+	if readText(t, dir, "benchmarks.csv") != readText(t, "../../docs", "benchmarks.csv") {
+		t.Error("the stored figures have changed")
+	}
 	t.Setenv(failVariable, "")
 	stdout, stderr := call(t, 0, args...)
 	wantText(t, stderr, "[1/1] round 1, binlog on pebble")
@@ -177,7 +219,7 @@ func TestWrongCallsNameTheirCause(t *testing.T) {
 		"-workloads cq-light -engines badger": "none of the chosen engines",
 		"-scale NaN":                          "-scale must be",
 		"-rounds 0":                           "-rounds must be",
-		"-redo":                               "need -results",
+		"-redo":                               "needs -results",
 		"binlog":                              "unexpected argument",
 	} {
 		_, stderr := call(t, 2, strings.Fields(args)...)
@@ -193,7 +235,7 @@ func TestARocksDBThatIsThereButCannotBeUsedIsAnError(t *testing.T) {
 	}
 	t.Setenv("PATH", prefix) // With no compiler to be found, the build fails at once.
 	_, stderr := call(t, 1, "-workloads", "binlog", "-rocksdb", prefix)
-	wantText(t, stderr, "building the RocksDB driver")
+	wantText(t, stderr, "building the driver of rocksdb")
 }
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {

@@ -22,8 +22,10 @@ type options struct {
 	within             time.Duration
 	full               bool
 
-	results, docs, dir, rocksDB, profiles string
-	redo, reportOnly                      bool
+	results, docs, stored, dir string
+	rocksDB, drivers           string
+	cpuProfiles, heapProfiles  string
+	redo, reportOnly           bool
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
@@ -45,12 +47,15 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	flags.BoolVar(&o.full, "full", false, "take none of the short cuts: full sizes, no brief loads, growth in every round")
 	flags.StringVar(&o.results, "results", "", "keep results in this `file`, and skip the runs that it holds")
 	flags.BoolVar(&o.redo, "redo", false, "first forget the results of the chosen workloads and engines")
-	flags.BoolVar(&o.reportOnly, "report", false, "run nothing, and report what the results file holds")
-	flags.StringVar(&o.docs, "docs", "", "write the tables and the chart to benchmarks.md and .svg in this `directory`")
+	flags.BoolVar(&o.reportOnly, "report", false, "run nothing, and report what the results file holds; with -docs alone, remake the summary")
+	flags.StringVar(&o.docs, "docs", "", "merge the chosen workloads into benchmarks.csv in this `directory`, and remake its summary and chart")
+	flags.StringVar(&o.stored, "stored", "../../docs/benchmarks.csv", "`file` of figures that stand in for engines that are not run; -docs has its own")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "`directory` for the databases, on the disk to be measured")
 	flags.StringVar(&o.rocksDB, "rocksdb", os.Getenv("ROCKSDB_PREFIX"),
 		"`directory` that holds RocksDB's include and lib (default $ROCKSDB_PREFIX, else the system's)")
-	flags.StringVar(&o.profiles, "cpuprofile", "", "write a CPU profile of each run into this `directory`")
+	flags.StringVar(&o.drivers, "drivers", "", "this `program`, built with -tags rocksdb,jetstream, spares building their drivers")
+	flags.StringVar(&o.cpuProfiles, "cpuprofile", "", "write a CPU profile of each run into this `directory`")
+	flags.StringVar(&o.heapProfiles, "heapprofile", "", "write a profile of each run's largest live heap into this `directory`")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -83,8 +88,10 @@ func (o options) validate() error {
 		return errors.New("-phase and -cap must be above 0")
 	case o.within < 0:
 		return errors.New("-within must not be negative")
-	case (o.redo || o.reportOnly) && o.results == "":
-		return errors.New("-redo and -report need -results")
+	case o.redo && o.results == "":
+		return errors.New("-redo needs -results")
+	case o.reportOnly && o.results == "" && o.docs == "":
+		return errors.New("-report needs -results or -docs")
 	case o.redo && o.reportOnly:
 		return errors.New("-redo and -report exclude each other")
 	case !slices.ContainsFunc(o.plan(), o.chooses):

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/bench/peers/internal/engine"
 	"github.com/tidemark/tidemark/bench/peers/internal/workload"
 )
 
@@ -69,13 +69,16 @@ func (o options) enginesOf(w workload.Workload, round int) []string {
 func (o options) job(w workload.Workload, engineName string, round int) workload.Job {
 	job := workload.Job{Workload: w.Name, Engine: engineName, Round: round, Size: w.FullSize, Cap: o.timeCap, Phase: o.phase}
 	if !o.full {
-		job.Size = cmp.Or(w.ShortSize, w.FullSize)
+		job.Size = w.UsualSize()
 		if slices.Contains(w.Brief, engineName) {
 			job.Cap = min(job.Cap, briefCap)
 		}
 	}
 	if job.Size > 0 {
 		job.Size = max(int(float64(job.Size)*o.scale), leastSize)
+	}
+	if !o.full && engineName != engine.Tidemark {
+		job.Part = int(float64(job.Size) * w.PeerShare)
 	}
 	return job
 }

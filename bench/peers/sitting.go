@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark/tidemark/bench/peers/internal/engine"
 	"github.com/tidemark/tidemark/bench/peers/internal/measure"
 	"github.com/tidemark/tidemark/bench/peers/internal/report"
 	"github.com/tidemark/tidemark/bench/peers/internal/results"
@@ -42,7 +41,8 @@ func (s *sitting) save() error {
 // report holds every result that fits the sizes and times of this call, chosen or not.
 func (s *sitting) report() report.Report {
 	plan := s.plan()
-	return slices.DeleteFunc(slices.Clone(s.done), func(r results.Result) bool { return !slices.Contains(plan, r.Job) })
+	fitting := slices.DeleteFunc(slices.Clone(s.done), func(r results.Result) bool { return !slices.Contains(plan, r.Job) })
+	return report.Summarize(fitting)
 }
 
 func (s *sitting) pending() []workload.Job {
@@ -62,18 +62,21 @@ func (s *sitting) runPending(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	jobs := s.pending()
-	w, err := newWorkers(ctx, scratch, s.profiles)
+	w, err := newWorkers(ctx, s.options, scratch)
 	if err != nil {
 		return err
 	}
-	onRocksDB := func(job workload.Job) bool { return job.Engine == engine.RocksDB }
-	if slices.ContainsFunc(jobs, onRocksDB) {
-		switch err := w.buildRocksDB(ctx, s.rocksDB); {
+	for _, name := range taggedEngines {
+		isOnIt := func(job workload.Job) bool { return job.Engine == name }
+		if !slices.ContainsFunc(jobs, isOnIt) {
+			continue
+		}
+		switch err := w.buildDriver(ctx, name); {
 		case errors.Is(err, errNoRocksDB):
 			s.progress.Printf("Going on without RocksDB; name its directory with -rocksdb. %v", err)
-			jobs = slices.DeleteFunc(jobs, onRocksDB)
+			jobs = slices.DeleteFunc(jobs, isOnIt)
 		case err != nil:
-			return fmt.Errorf("building the RocksDB driver: %w", err)
+			return fmt.Errorf("building the driver of %s: %w", name, err)
 		}
 	}
 	s.done = slices.DeleteFunc(s.done, func(r results.Result) bool { return slices.Contains(jobs, r.Job) })

@@ -2,10 +2,8 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"runtime/pprof"
 
 	"github.com/tidemark/tidemark/bench/peers/internal/engine"
 	"github.com/tidemark/tidemark/bench/peers/internal/results"
@@ -17,8 +15,8 @@ const jobVariable = "TIDEMARK_PEERS_JOB"
 
 type order struct {
 	workload.Job
-	Dir     string
-	Profile string // where to write a CPU profile, if anywhere
+	Dir                     string
+	CPUProfile, HeapProfile string // where to write each, if anywhere
 }
 
 func workerMain(orderText string) int {
@@ -29,25 +27,20 @@ func workerMain(orderText string) int {
 	return 0
 }
 
-func work(orderText string) (err error) {
+func work(orderText string) error {
 	var o order
 	if err := json.Unmarshal([]byte(orderText), &o); err != nil {
 		return fmt.Errorf("%s: %w", jobVariable, err)
 	}
-	if o.Profile != "" {
-		var profile *os.File
-		if profile, err = os.Create(o.Profile); err != nil {
+	result := results.Result{Job: o.Job, Version: engine.Version(o.Engine)}
+	err := withCPUProfile(o.CPUProfile, func() error {
+		return withHeapProfile(o.HeapProfile, func() (err error) {
+			result.Outcome, err = o.Run(o.Dir)
 			return err
-		}
-		defer func() { err = errors.Join(err, profile.Close()) }()
-		if err := pprof.StartCPUProfile(profile); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
-	outcome, err := o.Run(o.Dir)
+		})
+	})
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(results.Result{Job: o.Job, Outcome: outcome, Version: engine.Version(o.Engine)})
+	return json.NewEncoder(os.Stdout).Encode(result)
 }

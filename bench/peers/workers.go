@@ -19,17 +19,27 @@ import (
 
 // workers runs each job in a new process, so that no engine inherits another's heap, threads or peak memory.
 type workers struct {
-	scratch, profiles       string
-	program, rocksDBProgram string
-	revision                string // of Tidemark
+	options
+	scratch  string
+	programs map[string]string // for each engine
+	revision string            // of Tidemark
 }
 
-func newWorkers(ctx context.Context, scratch, profiles string) (*workers, error) {
+// taggedEngines have their drivers behind a build tag of their name: RocksDB needs its library, and JetStream takes
+// long to compile.
+var taggedEngines = []string{engine.RocksDB, engine.JetStream}
+
+func newWorkers(ctx context.Context, opts options, scratch string) (*workers, error) {
 	program, err := os.Executable()
-	if err == nil && profiles != "" {
-		err = os.MkdirAll(profiles, 0o750)
+	for _, dir := range []string{opts.cpuProfiles, opts.heapProfiles} {
+		if err == nil && dir != "" {
+			err = os.MkdirAll(dir, 0o750)
+		}
 	}
-	w := &workers{scratch: scratch, profiles: profiles, program: program, revision: "of unknown revision"}
+	w := &workers{options: opts, scratch: scratch, programs: map[string]string{}, revision: "of unknown revision"}
+	for _, name := range engine.Names {
+		w.programs[name] = program
+	}
 	if revision, err := output(exec.CommandContext(ctx, "git", "describe", "--always", "--dirty")); err == nil {
 		w.revision = strings.TrimSpace(string(revision))
 	}
@@ -41,12 +51,23 @@ var (
 	errStuck     = errors.New("still running")
 )
 
-// buildRocksDB builds this program again with the RocksDB driver, which the plain build leaves out so that it
-// works where the library is missing.
-func (w *workers) buildRocksDB(ctx context.Context, prefix string) error {
-	w.rocksDBProgram = filepath.Join(w.scratch, "peers-rocksdb")
-	build := exec.CommandContext(ctx, "go", "build", "-tags", "rocksdb", "-o", w.rocksDBProgram,
+// buildDriver builds this program again with the driver of a tagged engine, unless -drivers names such a build.
+func (w *workers) buildDriver(ctx context.Context, name string) (err error) {
+	if w.drivers != "" {
+		w.programs[name], err = filepath.Abs(w.drivers)
+		return err
+	}
+	w.programs[name] = filepath.Join(w.scratch, "peers-"+name)
+	build := exec.CommandContext(ctx, "go", "build", "-tags", name, "-o", w.programs[name],
 		"github.com/tidemark/tidemark/bench/peers")
+	if name == engine.RocksDB {
+		return buildWithRocksDB(build, w.rocksDB)
+	}
+	_, err = output(build)
+	return err
+}
+
+func buildWithRocksDB(build *exec.Cmd, prefix string) error {
 	build.Env = append(os.Environ(), "CGO_ENABLED=1")
 	if prefix != "" {
 		prefix, err := filepath.Abs(prefix)
@@ -73,22 +94,22 @@ func (w *workers) run(ctx context.Context, job workload.Job) (result results.Res
 		return result, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(o.Dir), syncDir(w.scratch)) }()
-	if w.profiles != "" {
-		o.Profile = filepath.Join(w.profiles, job.Workload+"."+job.Engine+".prof")
+	if w.cpuProfiles != "" {
+		o.CPUProfile = filepath.Join(w.cpuProfiles, job.Workload+"."+job.Engine+".prof")
+	}
+	if w.heapProfiles != "" {
+		o.HeapProfile = filepath.Join(w.heapProfiles, job.Workload+"."+job.Engine+".heap")
 	}
 	orderText, err := json.Marshal(o)
 	if err != nil {
 		return result, err
 	}
-	program := w.program
-	if job.Engine == engine.RocksDB {
-		program = w.rocksDBProgram
-	}
 	patience := 2*job.Cap + 10*job.Phase + 2*time.Minute
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w after %v", errStuck, patience))
 	defer cancel()
-	worker := exec.CommandContext(ctx, program)
-	worker.Env = append(os.Environ(), jobVariable+"="+string(orderText))
+	worker := exec.CommandContext(ctx, w.programs[job.Engine])
+	// The collector keeps its defaults, whatever the caller's environment says.
+	worker.Env = append(os.Environ(), "GOMEMLIMIT=off", "GOGC=100", jobVariable+"="+string(orderText))
 	start := time.Now()
 	resultText, err := output(worker)
 	if err != nil {

@@ -40,21 +40,24 @@ func Shuffle(i, n int) int {
 // poolItems is prime, and large enough that no compressor's window sees an item twice.
 const poolItems = 4099
 
-// pool holds values that compress to half: each is random bytes followed by a copy of them.
+// pool holds values of one size.
 type pool struct {
 	bytes     []byte
 	itemBytes int
 }
 
-func newPool(itemBytes int) pool {
+// newPool makes values that compress to half: each is random bytes followed by a copy of them.
+func newPool(itemBytes int) pool { return newPoolOf(itemBytes, itemBytes/2) }
+
+func newPoolOf(itemBytes, randomBytes int) pool {
 	p := pool{bytes: make([]byte, poolItems*itemBytes), itemBytes: itemBytes}
 	var random Random
 	for i := range uint64(poolItems) {
 		item := p.item(i)
-		for j := range itemBytes / 2 {
+		for j := range randomBytes {
 			item[j] = byte(random.Below(256))
 		}
-		copy(item[itemBytes/2:], item)
+		copy(item[randomBytes:], item)
 	}
 	return p
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// Store is an lsm.DB, a cq.Store or a binlog.Store.
+// Store is an lsm.DB, or one of the stores that stand on it.
 type Store interface {
 	Flush() error
 	Metrics() lsm.Metrics
@@ -46,29 +45,33 @@ func WaitUntil(idle func() bool) {
 	}
 }
 
-// logExtensions name the write-ahead logs of every engine. After a flush they hold nothing, but some engines keep
-// them for reuse or at a fixed large size.
-var logExtensions = []string{".wal", ".log", ".mem", ".vlog"}
+// walExtensions name the WAL files of every engine. After a flush they hold nothing, but some engines keep them for
+// reuse or at a fixed large size.
+var walExtensions = []string{".wal", ".log", ".mem", ".vlog"}
 
-// DiskBytes returns the size of the files of a flushed database, without its write-ahead and text logs.
-func DiskBytes(dir string) (int64, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return 0, err
-	}
-	var total int64
-	for _, entry := range entries {
-		if entry.Name() == "LOG" || slices.Contains(logExtensions, filepath.Ext(entry.Name())) {
-			continue
+// EachDataFile visits the files of a database, but for its WAL and its text log. The database may be in use: a file
+// that vanishes meanwhile is passed over.
+func EachDataFile(dir string, visit func(path string, bytes int64) error) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || entry.Name() == "LOG" || slices.Contains(walExtensions, filepath.Ext(path)) {
+			return err
 		}
 		info, err := entry.Info()
+		if err == nil {
+			err = visit(path, info.Size())
+		}
 		if errors.Is(err, fs.ErrNotExist) {
-			continue
+			return nil
 		}
-		if err != nil {
-			return 0, err
-		}
-		total += info.Size()
-	}
-	return total, nil
+		return err
+	})
+}
+
+// DiskBytes returns the size of the files that EachDataFile visits.
+func DiskBytes(dir string) (total int64, err error) {
+	err = EachDataFile(dir, func(_ string, bytes int64) error {
+		total += bytes
+		return nil
+	})
+	return total, err
 }

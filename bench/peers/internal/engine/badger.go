@@ -14,10 +14,15 @@ import (
 type badgerDB struct{ *badger.DB }
 
 func openBadger(c Config, shape keyShape) (peer, error) {
+	db, err := badger.Open(badgerOptions(c, shape))
+	return &badgerDB{db}, err
+}
+
+func badgerOptions(c Config, shape keyShape) badger.Options {
 	opts := badger.DefaultOptions(c.Dir).
 		WithMemTableSize(c.MemtableBytes).
 		WithBlockCacheSize(c.CacheBytes).
-		WithBlockSize(shape.blockBytes()).
+		WithBlockSize(shape.blockBytes(c)).
 		WithChecksumVerificationMode(options.OnBlockRead).
 		WithSyncWrites(c.Sync).
 		WithDetectConflicts(false).
@@ -26,8 +31,7 @@ func openBadger(c Config, shape keyShape) (peer, error) {
 	if shape != plainKeys {
 		opts = opts.WithBloomFalsePositive(0)
 	}
-	db, err := badger.Open(opts)
-	return &badgerDB{db}, err
+	return opts
 }
 
 // Settle reopens the database, which is Badger's only way to flush.

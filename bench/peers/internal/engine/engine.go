@@ -1,8 +1,8 @@
-// Package engine puts Tidemark and its peers behind three interfaces: KV, Queues and Logs.
+// Package engine puts Tidemark and its peers behind one interface for each kind of store.
 //
-// A peer supplies only a KV. Its Queues and Logs are key layouts on top of that, the same for every peer, while
-// Tidemark's are its cq and binlog packages. Unless an engine says otherwise, a write has reached the operating
-// system when it returns, and with Config.Sync the disk.
+// A peer supplies a KV. Its Queues, Logs, Table and Messages are key layouts on top of that, the same for every peer,
+// while Tidemark's are its packages cq, binlog, table and mq. Unless an engine says otherwise, a write has reached the
+// operating system when it returns, and with Config.Sync the disk.
 package engine
 
 import (
@@ -19,21 +19,25 @@ const (
 	Tidemark     = "tidemark"
 	RocksDB      = "rocksdb"
 	Pebble       = "pebble"
+	PebbleBlob   = "pebble-blob"   // keeps large values in blob files
 	PebbleNoSync = "pebble-nosync" // loses its last writes when the process is killed
 	PebbleLean   = "pebble-lean"   // that, for a consume queue with no offset records and a small memtable
 	GoLevelDB    = "goleveldb"
 	Badger       = "badger"
+	JetStream    = "jetstream" // NATS's message store, with its server and client
 )
 
 // Names lists every engine, in the order of the tables.
-var Names = []string{Tidemark, RocksDB, Pebble, PebbleNoSync, PebbleLean, GoLevelDB, Badger}
+var Names = []string{Tidemark, RocksDB, Pebble, PebbleBlob, PebbleNoSync, PebbleLean, GoLevelDB, Badger, JetStream}
 
 // Config says which engine to open, where, and with how much memory.
 type Config struct {
 	Engine, Dir               string
 	MemtableBytes, CacheBytes int64
 	Sync                      bool
-	WornWALBytes              int64 // how large to make the WAL files of a peer that reuses them, before it is handed over
+	WornWALBytes              int64 // how large to make the WAL files of an engine that reuses them, before it is handed over
+	BeyondCache               bool  // most reads will miss the cache, which must also hold the indexes and filters
+	ReadsOnly                 bool  // nothing will be written, so no room is needed for memtables
 }
 
 // Store is what every kind of store can do.
@@ -82,6 +86,14 @@ type Queues interface {
 	Expire(minPhyOffset int64, cuts []Cut) error
 }
 
+// SlidingQueues is a store of consume queues that keeps only its newest entries.
+type SlidingQueues interface {
+	Queues
+	// Slide lets the entries below minPhyOffset go, and leaves their space to the engine's background work. The cuts
+	// are computed only for an engine that asks for them.
+	Slide(minPhyOffset int64, cuts func() []Cut) error
+}
+
 // RowVisitor receives the rows of a log, which hold until it returns. An error ends the replay.
 type RowVisitor func(version uint64, index uint32, key, after []byte) error
 
@@ -109,7 +121,16 @@ func OpenQueues(c Config) (Queues, error) {
 		c.MemtableBytes /= 8
 	}
 	db, err := openPeer(c, queueKeys)
-	return &queueLayout{peer: db, offsetRecords: c.Engine != PebbleLean, newest: map[cq.Queue]int{}}, err
+	return newQueueLayout(db, c.Engine != PebbleLean), err
+}
+
+// OpenSlidingQueues opens a store of consume queues on Tidemark, RocksDB or Pebble.
+func OpenSlidingQueues(c Config) (SlidingQueues, error) {
+	if c.Engine == Tidemark {
+		return openTidemarkQueues(c)
+	}
+	db, err := openFullPeer(c, queueKeys)
+	return &slidingLayout{queueLayout: newQueueLayout(db, true), db: db}, err
 }
 
 // OpenLogs opens a store with the given number of logs.
@@ -126,10 +147,15 @@ func Version(name string) string {
 	if name == RocksDB {
 		return rocksDBVersion()
 	}
+	const pebbleModule = "github.com/cockroachdb/pebble/v2"
 	module := map[string]string{
-		Pebble:    "github.com/cockroachdb/pebble/v2",
-		GoLevelDB: "github.com/syndtr/goleveldb",
-		Badger:    "github.com/dgraph-io/badger/v4",
+		Pebble:       pebbleModule,
+		PebbleBlob:   pebbleModule,
+		PebbleNoSync: pebbleModule,
+		PebbleLean:   pebbleModule,
+		GoLevelDB:    "github.com/syndtr/goleveldb",
+		Badger:       "github.com/dgraph-io/badger/v4",
+		JetStream:    "github.com/nats-io/nats-server/v2",
 	}[name]
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, dep := range info.Deps {

@@ -20,7 +20,7 @@ func openGoLevelDB(c Config, shape keyShape) (peer, error) {
 	opts := &opt.Options{
 		WriteBuffer:            int(c.MemtableBytes),
 		BlockCacheCapacity:     int(c.CacheBytes),
-		BlockSize:              shape.blockBytes(),
+		BlockSize:              shape.blockBytes(c),
 		CompactionTableSize:    16 << 20,
 		OpenFilesCacheCapacity: 10_000,
 	}

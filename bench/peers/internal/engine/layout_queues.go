@@ -13,8 +13,6 @@ import (
 //	entry       topicLen u32, 01, topic, 01, queueID u32, 01, offset u64  ->  phyOffset, size, tagsCode, storeTime
 //	max offset  ff, topicLen u32, 01, topic, 01, queueID u32, 01          ->  phyOffset, offset
 //	checkpoint  ff                                                        ->  the end of the last message
-//
-// The RocksDB driver sends keys that start with ff to a second column family.
 type queueLayout struct {
 	peer
 	offsetRecords bool
@@ -24,7 +22,9 @@ type queueLayout struct {
 	pullBounds []byte
 }
 
-const offsetRecordPrefix = 0xff
+func newQueueLayout(db peer, offsetRecords bool) *queueLayout {
+	return &queueLayout{peer: db, offsetRecords: offsetRecords, newest: map[cq.Queue]int{}}
+}
 
 var bigEndian = binary.BigEndian
 
@@ -42,7 +42,7 @@ func (l *queueLayout) Append(records []cq.Record) error {
 		l.addOffsetRecords(records)
 	}
 	last := records[len(records)-1].Entry
-	key := b.keep(append(b.bytes, offsetRecordPrefix))
+	key := b.keep(append(b.bytes, sidePrefix))
 	b.add(key, b.keep(appendInt64(b.bytes, last.PhyOffset+int64(last.Size))))
 	return l.Write(b.pairs)
 }
@@ -54,7 +54,7 @@ func (l *queueLayout) addOffsetRecords(records []cq.Record) {
 	}
 	b := &l.batch
 	for q, i := range l.newest {
-		key := b.keep(dataset.AppendQueueKey(append(b.bytes, offsetRecordPrefix), q))
+		key := b.keep(dataset.AppendQueueKey(append(b.bytes, sidePrefix), q))
 		b.add(key, b.keep(appendInt64(appendInt64(b.bytes, records[i].Entry.PhyOffset), records[i].Entry.Offset)))
 	}
 }
@@ -76,15 +76,47 @@ func (l *queueLayout) Pull(dst []cq.Entry, q cq.Queue, offset int64, limit int) 
 func (l *queueLayout) Compact() error { return l.compact() }
 
 func (l *queueLayout) Expire(minPhyOffset int64, cuts []Cut) error {
+	return l.expire(minPhyOffset, deadRanges(make([]int64, len(cuts)), cuts))
+}
+
+// deadRanges returns the keys of each queue from its offset in first up to its cut.
+func deadRanges(first []int64, cuts []Cut) []keyRange {
 	var keys pairBuffer
 	dead := make([]keyRange, 0, len(cuts))
-	for _, cut := range cuts {
-		if cut.FirstLive > 0 {
-			lower := keys.keep(dataset.AppendEntryKey(keys.bytes, cut.Queue, 0))
+	for i, cut := range cuts {
+		if cut.FirstLive > first[i] {
+			lower := keys.keep(dataset.AppendEntryKey(keys.bytes, cut.Queue, first[i]))
 			dead = append(dead, keyRange{lower, keys.keep(dataset.AppendEntryKey(keys.bytes, cut.Queue, cut.FirstLive))})
 		}
 	}
-	return l.expire(minPhyOffset, dead)
+	return dead
+}
+
+// slidingLayout deletes a queue's expired entries only once there are enough of them to be worth a range delete.
+type slidingLayout struct {
+	*queueLayout
+	db    fullPeer
+	first []int64 // of each queue, the first offset that is not deleted
+}
+
+func (l *slidingLayout) Slide(minPhyOffset int64, findCuts func() []Cut) error {
+	const leastEntriesPerDelete = 16
+	cuts := findCuts()
+	if l.first == nil {
+		l.first = make([]int64, len(cuts))
+	}
+	var expired int
+	for i, cut := range cuts {
+		expired += int(cut.FirstLive - l.first[i])
+	}
+	if expired < leastEntriesPerDelete*len(cuts) {
+		return l.db.forget(minPhyOffset, nil)
+	}
+	dead := deadRanges(l.first, cuts)
+	for i, cut := range cuts {
+		l.first[i] = cut.FirstLive
+	}
+	return l.db.forget(minPhyOffset, dead)
 }
 
 // pairBuffer builds a batch of pairs in memory that is reused from one batch to the next.

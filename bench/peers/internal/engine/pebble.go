@@ -30,21 +30,43 @@ func openPebble(c Config, shape keyShape) (peer, error) {
 		MaxOpenFiles:                10_000,
 		Logger:                      quietLogger{pebble.DefaultLogger},
 	}
-	opts.Levels[0].BlockSize = shape.blockBytes() // The other levels inherit from this one.
-	opts.Levels[0].IndexBlockSize = 256 << 10
-	if shape == plainKeys {
-		opts.Levels[0].FilterPolicy = bloom.FilterPolicy(bloomBitsPerKey)
-	} else {
-		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	if c.ReadsOnly {
+		const emptyMemtableBytes = 256 << 10
+		opts.CacheSize = c.CacheBytes + emptyMemtableBytes
 	}
+	shapePebble(opts, c, shape)
 	write := pebble.Sync
-	if c.Engine != Pebble {
+	if c.Engine == PebbleNoSync || c.Engine == PebbleLean {
 		write = pebble.NoSync
 	} else if !c.Sync {
 		opts.FS = unsyncedWALFS{vfs.Default}
 	}
 	db, err := pebble.Open(c.Dir, opts)
 	return &pebbleDB{DB: db, write: write}, err
+}
+
+// shapePebble sets how sstables are laid out. The other levels inherit from the first.
+func shapePebble(opts *pebble.Options, c Config, shape keyShape) {
+	first := &opts.Levels[0]
+	first.BlockSize = shape.blockBytes(c)
+	first.IndexBlockSize = 256 << 10
+	if c.BeyondCache {
+		first.IndexBlockSize = first.BlockSize
+	}
+	switch {
+	case shape.hasPointReads():
+		first.FilterPolicy = bloom.FilterPolicy(bloomBitsPerKey)
+	case shape == messageKeys:
+		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	default:
+		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	}
+	if c.Engine == PebbleBlob {
+		opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+			// A greater depth spares the rewriting of values, and a ratio of 1 their collection: none is ever deleted.
+			return pebble.ValueSeparationPolicy{Enabled: true, MinimumSize: 512, MaxBlobReferenceDepth: 100, TargetGarbageRatio: 1}
+		}
+	}
 }
 
 func (p *pebbleDB) Settle() error {
@@ -85,6 +107,24 @@ func (p *pebbleDB) Has(key []byte) (bool, error) {
 	return it.SeekPrefixGE(key), it.Close()
 }
 
+// getEach seeks as Has does, on one iterator.
+func (p *pebbleDB) getEach(keys [][]byte, visit Visitor) error {
+	it, err := p.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		var value []byte
+		if it.SeekPrefixGE(key) {
+			value = it.Value()
+		}
+		if err := errors.Join(it.Error(), visit(key, value)); err != nil {
+			return errors.Join(err, it.Close())
+		}
+	}
+	return it.Close()
+}
+
 func (p *pebbleDB) Scan(lower, upper []byte, limit int, visit Visitor) error {
 	it, err := p.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
 	if err != nil {
@@ -93,21 +133,25 @@ func (p *pebbleDB) Scan(lower, upper []byte, limit int, visit Visitor) error {
 	return errors.Join(walk(it, limit, visit), it.Close())
 }
 
-func (p *pebbleDB) compact() error { return p.compactBelow([]byte{offsetRecordPrefix, 0xff}) }
+func (p *pebbleDB) compact() error { return p.compactBelow([]byte{sidePrefix, 0xff}) }
 
 func (p *pebbleDB) compactBelow(upper []byte) error {
 	const parallelize = true
 	return p.Compact(context.Background(), []byte{0}, upper, parallelize)
 }
 
-func (p *pebbleDB) expire(_ int64, dead []keyRange) error {
+func (p *pebbleDB) expire(minPhyOffset int64, dead []keyRange) error {
+	return errors.Join(p.forget(minPhyOffset, dead), p.compactBelow([]byte{1}))
+}
+
+func (p *pebbleDB) forget(_ int64, dead []keyRange) error {
 	batch := p.NewBatch()
 	for _, r := range dead {
 		if err := batch.DeleteRange(r.lower, r.upper, nil); err != nil {
 			return err
 		}
 	}
-	return errors.Join(batch.Commit(p.write), batch.Close(), p.compactBelow([]byte{1}))
+	return errors.Join(batch.Commit(p.write), batch.Close())
 }
 
 type quietLogger struct{ pebble.Logger }

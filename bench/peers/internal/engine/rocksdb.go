@@ -19,7 +19,7 @@ import (
 // rocksDB calls the driver in rocksdb_driver.cc.
 type rocksDB struct {
 	driver *C.Driver
-	read   [32 << 10]byte // far larger than any pair of the workloads
+	read   [32 << 10]byte // takes the largest pair of the workloads, or the rows of a commit
 }
 
 var packBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -34,9 +34,10 @@ func openRocksDB(c Config, shape keyShape) (peer, error) {
 		shape:              C.KeyShape(shape),
 		memtable_bytes:     C.size_t(c.MemtableBytes),
 		cache_bytes:        C.size_t(c.CacheBytes),
-		block_bytes:        C.size_t(shape.blockBytes()),
+		block_bytes:        C.size_t(shape.blockBytes(c)),
 		bloom_bits_per_key: bloomBitsPerKey,
 		sync:               C.bool(c.Sync),
+		beyond_cache:       C.bool(c.BeyondCache),
 	}, &driver))
 	return &rocksDB{driver: driver}, err
 }
@@ -60,6 +61,11 @@ func (r *rocksDB) expire(minPhyOffset int64, _ []keyRange) error {
 	return takeError(C.driver_expire(r.driver, C.int64_t(minPhyOffset)))
 }
 
+func (r *rocksDB) forget(minPhyOffset int64, _ []keyRange) error {
+	C.driver_forget(r.driver, C.int64_t(minPhyOffset))
+	return nil
+}
+
 func (r *rocksDB) Set(key, value []byte) error { return r.Write([]Pair{{key, value}}) }
 
 func (r *rocksDB) Write(pairs []Pair) error {
@@ -67,9 +73,7 @@ func (r *rocksDB) Write(pairs []Pair) error {
 	defer packBuffers.Put(buffer)
 	packed := (*buffer)[:0]
 	for _, p := range pairs {
-		packed = binary.NativeEndian.AppendUint32(packed, uint32(len(p.Key)))
-		packed = binary.NativeEndian.AppendUint32(packed, uint32(len(p.Value)))
-		packed = append(append(packed, p.Key...), p.Value...)
+		packed = pack(packed, p.Key, p.Value)
 	}
 	*buffer = packed
 	return takeError(C.driver_write(r.driver, pointer(packed), size(packed)))
@@ -92,6 +96,18 @@ func (r *rocksDB) Has(key []byte) (bool, error) {
 	return bool(result.found), takeError(result.error)
 }
 
+func (r *rocksDB) getEach(keys [][]byte, visit Visitor) error {
+	buffer := packBuffers.Get().(*[]byte)
+	defer packBuffers.Put(buffer)
+	packed := (*buffer)[:0]
+	for _, key := range keys {
+		packed = pack(packed, key, nil)
+	}
+	*buffer = packed
+	result := C.driver_get_each(r.driver, pointer(packed), size(packed), pointer(r.read[:]), size(r.read[:]))
+	return errors.Join(takeError(result.error), unpack(r.read[:result.bytes], visit))
+}
+
 func (r *rocksDB) Scan(lower, upper []byte, limit int, visit Visitor) error {
 	buffer, capacity := pointer(r.read[:]), size(r.read[:])
 	result := C.driver_scan(
@@ -105,6 +121,12 @@ func (r *rocksDB) Scan(lower, upper []byte, limit int, visit Visitor) error {
 			return nil
 		}
 	}
+}
+
+func pack(packed, key, value []byte) []byte {
+	packed = binary.NativeEndian.AppendUint32(packed, uint32(len(key)))
+	packed = binary.NativeEndian.AppendUint32(packed, uint32(len(value)))
+	return append(append(packed, key...), value...)
 }
 
 func unpack(packed []byte, visit Visitor) error {

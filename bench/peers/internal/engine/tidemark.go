@@ -21,7 +21,7 @@ type tidemarkKV struct {
 	batch  lsm.Batch
 }
 
-func openTidemarkKV(c Config) (KV, error) {
+func openTidemarkKV(c Config) (*tidemarkKV, error) {
 	opts := tidemarkOptions(c)
 	db, err := lsm.Open(c.Dir, &opts)
 	if err != nil {
@@ -31,8 +31,15 @@ func openTidemarkKV(c Config) (KV, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &tidemarkKV{DB: db, family: family}, nil
+	t := &tidemarkKV{DB: db, family: family}
+	if err := wearIn(t, tidemarkWornBytes(c), t.Write); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return t, nil
 }
+
+// tidemarkWornBytes stays below half of the memtables' budget, where a flush would start another WAL file.
+func tidemarkWornBytes(c Config) int64 { return min(c.WornWALBytes, c.MemtableBytes/16*7) }
 
 func (t *tidemarkKV) Settle() error { return scenario.Settle(t) }
 
@@ -72,7 +79,7 @@ type tidemarkQueues struct {
 	dir string
 }
 
-func openTidemarkQueues(c Config) (Queues, error) {
+func openTidemarkQueues(c Config) (SlidingQueues, error) {
 	store, err := cq.Open(c.Dir, &cq.Options{Engine: tidemarkOptions(c)})
 	return tidemarkQueues{store, c.Dir}, err
 }
@@ -81,7 +88,11 @@ func (t tidemarkQueues) Settle() error { return scenario.Settle(t) }
 
 func (t tidemarkQueues) Compact() error { return t.Store.Compact(context.Background()) }
 
-// Expire raises the mark. The store then rewrites only the tables that are mostly dead, so if much of the space
+func (t tidemarkQueues) Slide(minPhyOffset int64, _ func() []Cut) error {
+	return t.Store.Expire(minPhyOffset)
+}
+
+// Expire raises the tide mark. The store then rewrites only the sstables that are mostly dead, so if much of the space
 // is still held it compacts, as the peers do.
 func (t tidemarkQueues) Expire(minPhyOffset int64, _ []Cut) error {
 	before, err := scenario.DiskBytes(t.dir)
@@ -113,7 +124,24 @@ func OpenTidemarkLogs(c Config, logs int) (*TidemarkLogs, error) {
 			return nil, errors.Join(err, store.Close())
 		}
 	}
+	if err := wearIn(t, tidemarkWornBytes(c), t.appendAside); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
 	return t, nil
+}
+
+// appendAside writes pairs to a log that no workload reads.
+func (t *TidemarkLogs) appendAside(pairs []Pair) error {
+	log, err := t.Log("aside")
+	if err != nil {
+		return err
+	}
+	rows := make([]binlog.Row, len(pairs))
+	for i, p := range pairs {
+		rows[i] = binlog.Row{Op: binlog.Insert, Key: p.Key, After: p.Value}
+	}
+	_, err = log.Append(binlog.Commit{Rows: rows})
+	return err
 }
 
 // Settle implements Store.

@@ -15,7 +15,10 @@ type Loop struct {
 	// Stride is how many operations pass between two that are timed singly. Reading the clock around each one
 	// would cost as much as the fastest of them.
 	Stride int
-	Op     func(i int) error
+	// Interval, if set, paces a loop whose Stride is 1: the i-th operation starts no sooner than i intervals after the
+	// first. The waiting is no part of its time, and a loop that has fallen behind catches up.
+	Interval time.Duration
+	Op       func(i int) error
 }
 
 // Timing is what a loop did.
@@ -30,6 +33,9 @@ func (l Loop) Run() (Timing, error) {
 	var t Timing
 	start := time.Now()
 	for t.Ops == 0 || t.Ops < l.Ops && t.Elapsed < l.Limit {
+		if l.Interval > 0 {
+			time.Sleep(time.Duration(t.Ops)*l.Interval - time.Since(start))
+		}
 		before := time.Since(start)
 		if err := l.Op(t.Ops); err != nil {
 			return t, err
@@ -67,6 +73,14 @@ func Sum(timings []Timing) (sum Timing) {
 	}
 	return sum
 }
+
+// Then joins the timings of two loops that ran one after the other.
+func (t Timing) Then(next Timing) Timing {
+	return Timing{t.Ops + next.Ops, t.Elapsed + next.Elapsed, append(t.samples, next.samples...)}
+}
+
+// Slowest returns the longest time of a timed operation.
+func (t Timing) Slowest() time.Duration { return slices.Max(t.samples) }
 
 // P99 returns the time that 99 in 100 of the timed operations did not exceed.
 func (t Timing) P99() time.Duration {

@@ -51,3 +51,18 @@ func TestAnUntimedOperationsErrorIsReported(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAPacedLoopWaitsOffTheClockAndCatchesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var starts []time.Duration
+		start, takes := time.Now(), []time.Duration{1, 25, 1, 1, 1}
+		timing, err := Loop{Ops: len(takes), Limit: time.Hour, Stride: 1, Interval: 10, Op: func(i int) error {
+			starts = append(starts, time.Since(start))
+			time.Sleep(takes[i])
+			return nil
+		}}.Run()
+		if err != nil || !slices.Equal(starts, []time.Duration{0, 10, 35, 36, 40}) || !slices.Equal(timing.samples, takes) {
+			t.Errorf("the operations started at %v and took %v: %v", starts, timing.samples, err)
+		}
+	})
+}

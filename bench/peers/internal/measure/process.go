@@ -17,6 +17,8 @@ type Usage struct {
 	PeakBytes    int64         // resident, with mapped files
 	WrittenBytes int64         // passed to write calls
 	DirtiedBytes int64         // pages made dirty, which also counts writes through a mapping
+	ReadBytes    int64         // returned by read calls
+	FetchedBytes int64         // read from the disk
 }
 
 // ProcessUsage reads the usage of this process.
@@ -25,7 +27,10 @@ func ProcessUsage() (Usage, error) {
 	peakKiB, peakErr := procNumber("/proc/self/status", "VmHWM")
 	written, writtenErr := procNumber("/proc/self/io", "wchar")
 	dirtied, dirtiedErr := procNumber("/proc/self/io", "write_bytes")
-	return Usage{cpu, peakKiB << 10, written, dirtied}, errors.Join(cpuErr, peakErr, writtenErr, dirtiedErr)
+	read, readErr := procNumber("/proc/self/io", "rchar")
+	fetched, fetchedErr := procNumber("/proc/self/io", "read_bytes")
+	return Usage{cpu, peakKiB << 10, written, dirtied, read, fetched},
+		errors.Join(cpuErr, peakErr, writtenErr, dirtiedErr, readErr, fetchedErr)
 }
 
 // HeapBytes returns the size of the Go objects that are still reachable.

@@ -12,7 +12,7 @@ import (
 // The chart's geometry, in pixels. Bars grow from the line of 1× on a logarithmic scale, so that a loss is as
 // long as a win of the same factor.
 const (
-	chartWidth     = 940
+	chartWidth     = 980
 	labelRight     = 400
 	evenX          = 530
 	doublingPixels = 52
@@ -36,8 +36,8 @@ func (r Report) bars() (bars []bar) {
 				continue
 			}
 			row.Target.Rival = workload.BestPeer
-			if c := r.compare(w, row); c.ratio(c.rival) > 0 && !c.own.capped && !c.lacksRival {
-				bars = append(bars, bar{w.Title + ": " + row.Label, c.nameOf(c.rival) + c.fewRuns(), c.ratio(c.rival)})
+			if c := r.compare(w, row); c.ratio(c.rival) > 0 && !c.own.isCapped() && !c.lacksRival {
+				bars = append(bars, bar{w.Title + ": " + row.Label, c.nameOf(c.rival) + c.apart(c.rival) + c.fewRuns(), c.ratio(c.rival)})
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func (r Report) SVG() string {
 	line(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
 	line(`<text x="16" y="26" font-size="16" font-weight="bold">%s</text>`, title)
 	line(`<text x="16" y="45" fill="#555">Ratios of medians at equal durability, on a log scale. Left of 1× is a loss. ` +
-		`(n=1) marks a single run.</text>`)
+		`(n=1): a single run. †: a smaller load. ‡: not interleaved.</text>`)
 	for ratio := leastRatio; ratio <= greatestRatio; ratio *= 2 {
 		line(`<path d="M%.0f %dV%d" stroke="#e2e2e2"/>`, chartX(ratio), headPixels-4, height-12)
 		line(`<text x="%.0f" y="%d" text-anchor="middle" fill="#555">%g×</text>`, chartX(ratio), headPixels-10, ratio)
@@ -72,7 +72,7 @@ func (r Report) SVG() string {
 		}
 		line(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelRight, y+12, html.EscapeString(b.label))
 		line(`<rect x="%.1f" y="%d" width="%.1f" height="15" fill="%s"/>`, min(end, evenX), y, math.Abs(end-evenX), colour)
-		line(`<text x="%.1f" y="%d">%s %s</text>`, max(end, evenX)+6, y+12, timesText(b.ratio), html.EscapeString(b.rival))
+		line(`<text x="%.1f" y="%d">%s %s</text>`, max(end, evenX)+6, y+12, roundTimes(b.ratio), html.EscapeString(b.rival))
 	}
 	line(`<path d="M%d %dV%d" stroke="#222"/></svg>`, evenX, headPixels-4, height-12)
 	return svg.String()

@@ -8,35 +8,58 @@ import (
 	"strings"
 )
 
-// The lines of benchmarks.md between which the results stand.
+// The lines of benchmarks.md between which the summary stands.
 const (
 	beginMarker = "<!-- results:begin -->\n"
 	endMarker   = "<!-- results:end -->\n"
 )
 
-// Page is a benchmarks.md, without its results.
-type Page struct{ dir, before, after string }
+// Docs is a directory with benchmarks.md, and with the figures of its summary in benchmarks.csv.
+type Docs struct {
+	Stored             Report
+	dir, before, after string
+}
 
-// ReadPage reads the benchmarks.md of a directory.
-func ReadPage(dir string) (Page, error) {
+// ReadDocs reads the page and the figures of a directory.
+func ReadDocs(dir string) (Docs, error) {
 	path := filepath.Join(dir, "benchmarks.md")
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return Page{}, err
+		return Docs{}, err
 	}
 	before, rest, _ := strings.Cut(string(text), beginMarker)
 	_, after, found := strings.Cut(rest, endMarker)
 	if !found {
-		return Page{}, fmt.Errorf("%s lacks the lines %q and %q", path, beginMarker, endMarker)
+		return Docs{}, fmt.Errorf("%s lacks the lines %q and %q", path, beginMarker, endMarker)
 	}
-	return Page{dir, before, after}, nil
+	stored, err := Load(filepath.Join(dir, "benchmarks.csv"))
+	return Docs{stored, dir, before, after}, err
 }
 
-// Publish writes the page with the report's tables, and benchmarks.svg beside it.
-func (p Page) Publish(r Report) error {
-	const chart = "![Tidemark's speed against the best peer on each row](benchmarks.svg)\n\n"
-	text := p.before + beginMarker + chart + r.Markdown() + "\n" + endMarker + p.after
+// Publish merges figures into benchmarks.csv, and makes the page's summary and benchmarks.svg from that file.
+func (d Docs) Publish(fresh Report) error {
+	path := filepath.Join(d.dir, "benchmarks.csv")
+	data, err := fresh.Over(d.Stored).CSV()
+	if err != nil {
+		return err
+	}
+	if err := replaceFile(path, data); err != nil {
+		return err
+	}
+	all, err := Load(path) // With the file's rounding, the same file always gives the same page.
+	if err != nil {
+		return err
+	}
+	page := d.before + beginMarker + all.Summary() + endMarker + d.after
 	return errors.Join(
-		os.WriteFile(filepath.Join(p.dir, "benchmarks.svg"), []byte(r.SVG()), 0o666),
-		os.WriteFile(filepath.Join(p.dir, "benchmarks.md"), []byte(text), 0o666))
+		replaceFile(filepath.Join(d.dir, "benchmarks.svg"), []byte(all.SVG())),
+		replaceFile(filepath.Join(d.dir, "benchmarks.md"), []byte(page)))
+}
+
+// replaceFile leaves the old file whole if the new one cannot be written.
+func replaceFile(path string, data []byte) error {
+	if err := os.WriteFile(path+".new", data, 0o666); err != nil {
+		return errors.Join(err, os.Remove(path+".new"))
+	}
+	return os.Rename(path+".new", path)
 }

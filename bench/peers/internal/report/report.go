@@ -1,62 +1,24 @@
-// Package report turns results into medians and verdicts, and shows them as Markdown tables and an SVG chart.
+// Package report turns results into medians, keeps those in a CSV file, and shows them: in detail and with verdicts
+// for whoever ran them, and as a summary and a chart for the manual.
 package report
 
 import (
-	"slices"
-
 	"github.com/tidemark/tidemark/bench/peers/internal/engine"
-	"github.com/tidemark/tidemark/bench/peers/internal/results"
 	"github.com/tidemark/tidemark/bench/peers/internal/workload"
 )
 
-// Report is a set of results in which each workload has one size.
-type Report []results.Result
-
-var engineTitles = map[string]string{
-	engine.Tidemark:     "Tidemark",
-	engine.RocksDB:      "RocksDB",
-	engine.Pebble:       "Pebble",
-	engine.PebbleNoSync: "Pebble NoSync",
-	engine.PebbleLean:   "Pebble lean",
-	engine.GoLevelDB:    "goleveldb",
-	engine.Badger:       "Badger",
-}
-
-// cell sums up the runs of one figure on one engine.
-type cell struct {
-	engine string
-	runs   int
-	median float64
-	spread float64 // half the range, as a share of the median
-	capped bool    // in any run
-}
-
-func (r Report) of(workloadName, engineName string) (runs Report) {
-	for _, result := range r {
-		if !result.Failed && result.Workload == workloadName && (engineName == "" || result.Engine == engineName) {
-			runs = append(runs, result)
-		}
-	}
-	return runs
-}
-
-func (r Report) cell(workloadName, engineName string, figure workload.Figure) cell {
-	c := cell{engine: engineName}
-	var values []float64
-	for _, result := range r.of(workloadName, engineName) {
-		if value, ok := result.Figures[figure]; ok {
-			values = append(values, value)
-			c.capped = c.capped || result.Capped
-		}
-	}
-	if c.runs = len(values); c.runs == 0 {
-		return c
-	}
-	slices.Sort(values)
-	if c.median = (values[(c.runs-1)/2] + values[c.runs/2]) / 2; c.median > 0 {
-		c.spread = (values[c.runs-1] - values[0]) / 2 / c.median
-	}
-	return c
+func titleOf(engineName string) string {
+	return map[string]string{
+		engine.Tidemark:     "Tidemark",
+		engine.RocksDB:      "RocksDB",
+		engine.Pebble:       "Pebble",
+		engine.PebbleBlob:   "Pebble blob",
+		engine.PebbleNoSync: "Pebble NoSync",
+		engine.PebbleLean:   "Pebble lean",
+		engine.GoLevelDB:    "goleveldb",
+		engine.Badger:       "Badger",
+		engine.JetStream:    "JetStream",
+	}[engineName]
 }
 
 type verdict string
@@ -84,10 +46,10 @@ func (r Report) compare(w workload.Workload, row workload.Row) comparison {
 		peer := r.cell(w.Name, name, row.Figure)
 		switch {
 		case name == engine.Tidemark:
-		case !peer.capped && isRival(row.Target.Rival, name):
+		case (!peer.isCapped() || row.Unit.IsRate && w.PeerShare > 0) && isRival(row.Target.Rival, name):
 			c.rival = c.better(c.rival, peer)
 			c.lacksRival = c.lacksRival || peer.runs == 0 && r.hasFailure(w.Name, name)
-		case !peer.capped || row.Unit.IsRate: // The sizes and times of a smaller load do not compare at all.
+		case !peer.isCapped() || row.Unit.IsRate: // The sizes and times of a smaller load do not compare at all.
 			c.other = c.better(c.other, peer)
 		}
 	}
@@ -100,23 +62,17 @@ func (r Report) compare(w workload.Workload, row workload.Row) comparison {
 	return c
 }
 
-func (r Report) hasFailure(workloadName, engineName string) bool {
-	return slices.ContainsFunc(r, func(x results.Result) bool {
-		return x.Failed && x.Workload == workloadName && x.Engine == engineName
-	})
-}
-
-// isRival leaves out the variants of Pebble, which do less than Tidemark does.
+// isRival leaves out the variants of Pebble that do less than Tidemark does.
 func isRival(rival workload.Rival, name string) bool {
 	if rival == workload.Itself {
 		return false
 	}
 	switch name {
-	case engine.Pebble:
+	case engine.Pebble, engine.PebbleBlob:
 		return true
 	case engine.RocksDB:
 		return rival == workload.BestPeer || rival == workload.Ceiling
-	case engine.GoLevelDB, engine.Badger:
+	case engine.GoLevelDB, engine.Badger, engine.JetStream:
 		return rival != workload.Pebble
 	}
 	return false
@@ -145,7 +101,7 @@ func (c comparison) verdict() verdict {
 	switch {
 	case c.Target.Bound == 0:
 		return noVerdict
-	case c.own.runs == 0 || c.own.capped && !c.Unit.IsRate:
+	case c.own.runs == 0 || c.own.isCapped() && !c.Unit.IsRate:
 		return unjudged
 	case isCeiling && c.own.median <= c.Target.Bound:
 		return met
@@ -153,9 +109,11 @@ func (c comparison) verdict() verdict {
 		return missed
 	case c.ratio(c.rival) == 0:
 		return unjudged
+	case c.ratio(c.rival) < c.Target.Bound && c.rival.isCapped(): // A smaller load flatters the rival.
+		return unjudged
 	case c.ratio(c.rival) < c.Target.Bound:
 		return missed
-	case c.own.capped || c.lacksRival: // Either flatters Tidemark, so only a miss is sure.
+	case c.own.isCapped() || c.lacksRival: // Either flatters Tidemark, so only a miss is sure.
 		return unjudged
 	}
 	return met

@@ -12,6 +12,7 @@ import (
 
 const (
 	cappedMark = "†"
+	apartMark  = "‡"
 	soundRuns  = 3 // a ratio that rests on fewer says so
 )
 
@@ -36,14 +37,29 @@ func timesText(ratio float64) string {
 	return fmt.Sprintf("%.2f×", math.Floor(ratio*100+1e-9)/100)
 }
 
+// roundTimes keeps two significant digits, and never rounds a loss up to level.
+func roundTimes(ratio float64) string {
+	switch {
+	case ratio >= 9.95:
+		return fmt.Sprintf("%.0f×", ratio)
+	case ratio >= 1:
+		return fmt.Sprintf("%.1f×", ratio)
+	}
+	return fmt.Sprintf("%.2f×", min(ratio, 0.99))
+}
+
+func (c cell) marks() string {
+	if c.isCapped() {
+		return cappedMark
+	}
+	return ""
+}
+
 func (c cell) text(unit workload.Unit) string {
 	if c.runs == 0 {
 		return "–"
 	}
-	text := number(c.median / unit.Size)
-	if c.capped {
-		text += cappedMark
-	}
+	text := number(c.median/unit.Size) + c.marks()
 	if c.runs > 1 {
 		text += fmt.Sprintf(" ±%.0f%%", 100*c.spread)
 	}
@@ -54,10 +70,15 @@ func (c comparison) nameOf(another cell) string {
 	if another.engine == engine.Tidemark {
 		return c.Target.Name
 	}
-	if another.capped {
-		return engineTitles[another.engine] + cappedMark
+	return titleOf(another.engine) + another.marks()
+}
+
+// apart marks a ratio between runs that were not interleaved.
+func (c comparison) apart(another cell) string {
+	if c.own.ranWith(another) {
+		return ""
 	}
-	return engineTitles[another.engine]
+	return apartMark
 }
 
 // against gives the ratio to the rival and, in brackets, to any engine that beats the rival. A loss is in bold.
@@ -68,7 +89,7 @@ func (c comparison) against() string {
 		if ratio == 0 {
 			continue
 		}
-		text := timesText(ratio) + " " + c.nameOf(another)
+		text := timesText(ratio) + c.apart(another) + " " + c.nameOf(another)
 		if ratio < 1 && another.engine != engine.Tidemark {
 			text = "**" + text + "**"
 		}

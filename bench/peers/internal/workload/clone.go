@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/tidemark/tidemark/bench/internal/dataset"
+	"github.com/tidemark/tidemark/bench/internal/scenario"
 	"github.com/tidemark/tidemark/bench/peers/internal/engine"
 	"github.com/tidemark/tidemark/binlog/clonehttp"
 )
@@ -18,7 +19,7 @@ const (
 	cloning phase = "clone"
 	copying phase = "copy"
 
-	tableBytes Figure = "tables"
+	fileBytes Figure = "files"
 )
 
 var cloneWorkload = Workload{
@@ -28,37 +29,60 @@ var cloneWorkload = Workload{
 	},
 	Engines:  onlyTidemark,
 	FullSize: 10_000_000,
-	Rows: []Row{
+	Rows:     cloneRows("binlog-clone"),
+	memory:   logMemory, stores: 2,
+	run: runClone,
+}
+
+func cloneRows(workloadName string) []Row {
+	return []Row{
 		{"clone", cloning.rate(), megabytesPerSecond,
-			Target{Rival: Itself, Bound: 0.5, Workload: "binlog-clone", Figure: copying.rate(), Name: "a file copy"}},
+			Target{Rival: Itself, Bound: 0.5, Workload: workloadName, Figure: copying.rate(), Name: "a file copy"}},
 		{"copy the same files with fsync", copying.rate(), megabytesPerSecond, Target{}},
-		{"size of the files", tableBytes, mebibytes, Target{}},
-		memoryRow,
-	},
-	memory: logMemory,
-	run:    runClone,
+		{"size of the files", fileBytes, mebibytes, Target{}},
+	}
+}
+
+// cloneSteps is how one kind of store is filled, cloned and checked.
+type cloneSteps[S engine.Store] struct {
+	open  func(engine.Config) (S, error)
+	load  func(source S) error
+	clone func(source, replica S) error // returns when the replica is durable
+	check func(replica S) error
+}
+
+// run times a copy of the source's files, and then a clone.
+func (steps cloneSteps[S]) run(t *trial) error {
+	root, replicaConfig := t.config.Dir, t.config
+	t.config.Dir = filepath.Join(root, "source")
+	replicaConfig.Dir = filepath.Join(root, "replica")
+	return with(steps.open, t.config, func(source S) error {
+		if err := steps.load(source); err != nil {
+			return err
+		}
+		t.Figures[fileBytes] = t.Figures[diskBytes] * float64(t.Loaded)
+		size := int(t.Figures[fileBytes])
+		if err := t.once(copying, size, func() error { return copyFiles(t.config.Dir, root) }); err != nil {
+			return err
+		}
+		return with(steps.open, replicaConfig, func(replica S) error {
+			if err := t.once(cloning, size, func() error { return steps.clone(source, replica) }); err != nil {
+				return err
+			}
+			return steps.check(replica)
+		})
+	})
 }
 
 func runClone(t *trial) error {
-	open := func(c engine.Config) (*engine.TidemarkLogs, error) { return engine.OpenTidemarkLogs(c, 1) }
-	root, replicaConfig := t.config.Dir, t.config
-	t.config.Dir, replicaConfig.Dir = filepath.Join(root, "source"), filepath.Join(root, "replica")
-	return with(open, t.config, func(source *engine.TidemarkLogs) error {
-		if err := t.load(source, dataset.CommitRows, appendInTurn(source, 1)); err != nil {
-			return err
-		}
-		t.Figures[tableBytes] = t.Figures[diskBytes] * float64(t.Loaded)
-		size := int(t.Figures[tableBytes])
-		if err := t.once(copying, size, func() error { return copyTables(t.config.Dir, root) }); err != nil {
-			return err
-		}
-		return with(open, replicaConfig, func(replica *engine.TidemarkLogs) error {
-			if err := t.once(cloning, size, func() error { return cloneOverHTTP(source, replica) }); err != nil {
-				return err
-			}
-			return replayAll(replica, 1, t.Loaded/dataset.CommitRows)
-		})
-	})
+	return cloneSteps[*engine.TidemarkLogs]{
+		open: func(c engine.Config) (*engine.TidemarkLogs, error) { return engine.OpenTidemarkLogs(c, 1) },
+		load: func(source *engine.TidemarkLogs) error {
+			return t.load(source, dataset.CommitRows, appendInTurn(source, 1))
+		},
+		clone: cloneOverHTTP,
+		check: func(replica *engine.TidemarkLogs) error { return replayAll(replica, 1, t.Loaded/dataset.CommitRows) },
+	}.run(t)
 }
 
 func cloneOverHTTP(source, replica *engine.TidemarkLogs) error {
@@ -70,14 +94,10 @@ func cloneOverHTTP(source, replica *engine.TidemarkLogs) error {
 	return errors.Join(err, replica.Sync())
 }
 
-func copyTables(fromDir, toDir string) error {
-	entries, err := os.ReadDir(fromDir)
-	for _, entry := range entries {
-		if err == nil && filepath.Ext(entry.Name()) == ".sst" {
-			err = copyFile(filepath.Join(fromDir, entry.Name()), filepath.Join(toDir, entry.Name()))
-		}
-	}
-	return err
+func copyFiles(fromDir, toDir string) error {
+	return scenario.EachDataFile(fromDir, func(path string, _ int64) error {
+		return copyFile(path, filepath.Join(toDir, filepath.Base(path)))
+	})
 }
 
 func copyFile(fromPath, toPath string) error {

@@ -34,6 +34,7 @@ var filterWorkload = Workload{
 		{"written by the filter", byFilter.written(), mebibytes, Target{}},
 		{"written by scan, delete and compact", byDeletes.written(), mebibytes, Target{}},
 	},
+	memory: defaultMemory,
 	run: func(t *trial) error {
 		return errors.Join(
 			runExpiry(t, byFilter, (*scenario.Expiry).ByFilter),
@@ -59,6 +60,7 @@ var quickWorkload = Workload{
 		{"written by quick compaction", byQuick.written(), mebibytes, Target{}},
 		{"written by the rewrite", byRewrite.written(), mebibytes, Target{}},
 	},
+	memory: defaultMemory,
 	run: func(t *trial) error {
 		return errors.Join(runMerge(t, byQuick, compaction.Quick), runMerge(t, byRewrite, compaction.Rewrite))
 	},

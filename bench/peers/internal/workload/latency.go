@@ -27,7 +27,6 @@ var latencyWorkload = Workload{
 		{"pull, p99", pullingTail.p99(), microseconds, Target{Rival: Pebble, Bound: 1}},
 		{"append entries", loading.rate(), thousandsPerSecond, Target{}},
 		{"pull", pullingTail.rate(), thousandsPerSecond, Target{}},
-		memoryRow,
 	},
 	memory: queueMemory,
 	run: func(t *trial) error {

@@ -35,7 +35,6 @@ var lightWorkload = Workload{
 		{"heap per queue, once open", openHeapBytes, bytesUnit, atMost(200)},
 		{"heap per queue, after a pull from each", usedHeapBytes, bytesUnit, Target{}},
 		{"on disk per entry", diskBytes, bytesUnit, Target{}},
-		memoryRow,
 	}),
 	memory: memory{queueMemory.memtableBytes, 8 << 20},
 	run:    runLight,

@@ -22,7 +22,7 @@ func describeCommits(rows int) string {
 		Count(rows/dataset.CommitRows), dataset.CommitRows, dataset.RowBytes)
 }
 
-func logRows(appendTarget, replayTarget, writtenTarget, memoryTarget Target) []Row {
+func logRows(appendTarget, replayTarget, writtenTarget Target) []Row {
 	return slices.Concat(
 		loading.rows("append rows", appendTarget),
 		[]Row{
@@ -31,7 +31,6 @@ func logRows(appendTarget, replayTarget, writtenTarget, memoryTarget Target) []R
 			{"replay rows in order, CPU for each", replaying.cpu(), microseconds, Target{}},
 			{"written per byte appended", writtenBytes, perByteOfRows, writtenTarget},
 			{"on disk per byte appended", diskBytes, perByteOfRows, Target{}},
-			{memoryRow.Label, peakMemory, mebibytes, memoryTarget},
 		})
 }
 
@@ -41,7 +40,7 @@ var logWorkload = Workload{
 	Engines:  withNoSync,
 	Once:     []string{engine.PebbleNoSync, engine.Badger},
 	FullSize: 5_000_000, IsHeadline: true,
-	Rows:   logRows(times(2), times(2), atMost(1.6*dataset.RowBytes), Target{}),
+	Rows:   logRows(times(2.5), times(2.5), atMost(1.6*dataset.RowBytes)),
 	memory: logMemory,
 	run:    func(t *trial) error { return runLogs(t, 1) },
 }
@@ -53,8 +52,8 @@ var manyLogsWorkload = Workload{
 	Once:     equallyDurable[1:],
 	Brief:    []string{engine.GoLevelDB, engine.Badger},
 	FullSize: logWorkload.FullSize,
-	Rows: logRows(Target{Rival: Itself, Bound: 0.5, Workload: logWorkload.Name, Figure: loading.rate(), Name: "one log"},
-		Target{}, Target{}, withinBudgets(logMemory)),
+	Rows: logRows(Target{Rival: Itself, Bound: 0.75, Workload: logWorkload.Name, Figure: loading.rate(), Name: "one log"},
+		Target{}, Target{}),
 	memory: logMemory,
 	run:    func(t *trial) error { return runLogs(t, manyLogs) },
 }
@@ -63,7 +62,7 @@ var syncedLogWorkload = Workload{
 	Name: "binlog-synced", Title: "Binlog, synced",
 	Describe: func(int) string { return "The same commits to one log, each with an fsync, for two phases." },
 	Engines:  equallyDurable,
-	Rows:     loading.rows("append rows", times(1)),
+	Rows:     loading.rows("append rows", times(1.1)),
 	memory:   logMemory,
 	run:      runSyncedLog,
 }

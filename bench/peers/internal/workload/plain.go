@@ -28,16 +28,20 @@ var plainMemory = memory{64 << 20, 256 << 20}
 
 // fill is a way to load plain keys.
 type fill struct {
-	keysPerWrite int
-	order        func(i, n int) int
-	thenRead     bool
+	keysPerWrite  int
+	order         func(i, n int) int
+	thenRead      bool
+	writtenTarget Target
 }
 
 func ascending(i, _ int) int { return i }
 
-func (f fill) workload(name, title string, shortSize int, target float64) Workload {
-	rows := append(loading.rows("write keys", timesGoPeers(target)), settleRow)
+func (f fill) workload(name, title string, shortSize int, target Target) Workload {
+	rows := append(loading.rows("write keys", target), settleRow)
 	once := []string{engine.PebbleNoSync, engine.Badger, engine.RocksDB}
+	if target.Rival == BestPeer {
+		once = once[:2]
+	}
 	if f.thenRead {
 		once = once[:1] // Badger is slow to write, but it and RocksDB read fast.
 		rows = slices.Concat(rows,
@@ -59,9 +63,8 @@ func (f fill) workload(name, title string, shortSize int, target float64) Worklo
 		Once:     once,
 		FullSize: plainKeys, ShortSize: shortSize, IsHeadline: f.thenRead,
 		Rows: append(rows,
-			Row{"written per key", writtenBytes, bytesUnit, Target{}},
-			Row{"on disk per key", diskBytes, bytesUnit, Target{}},
-			memoryRow),
+			Row{"written per key", writtenBytes, bytesUnit, f.writtenTarget},
+			Row{"on disk per key", diskBytes, bytesUnit, Target{}}),
 		memory: plainMemory,
 		run: func(t *trial) error {
 			return with(engine.OpenKV, t.config, func(store engine.KV) error { return f.run(t, store) })
@@ -69,10 +72,11 @@ func (f fill) workload(name, title string, shortSize int, target float64) Worklo
 	}
 }
 
-func (f fill) run(t *trial, store engine.KV) error {
+// load fills a store, and returns a function that picks a random one of its keys.
+func (f fill) load(t *trial, store engine.KV) (pick func() int, err error) {
 	total := max(t.Size/f.keysPerWrite, 1) * f.keysPerWrite
 	keys, pairs := make([]dataset.Key, f.keysPerWrite), make([]engine.Pair, f.keysPerWrite)
-	err := t.load(store, f.keysPerWrite, func(write int) error {
+	err = t.load(store, f.keysPerWrite, func(write int) error {
 		for i := range pairs {
 			number := f.order(write*len(pairs)+i, total)
 			pairs[i] = engine.Pair{Key: keys[i].Present(number), Value: dataset.Value(number)}
@@ -82,11 +86,16 @@ func (f fill) run(t *trial, store engine.KV) error {
 		}
 		return store.Write(pairs)
 	})
+	var random dataset.Random
+	return func() int { return f.order(random.Below(t.Loaded), total) }, err
+}
+
+func (f fill) run(t *trial, store engine.KV) error {
+	pick, err := f.load(t, store)
 	if err != nil {
 		return err
 	}
-	var random dataset.Random
-	r := newPlainReader(store, func() int { return f.order(random.Below(t.Loaded), total) })
+	r := newPlainReader(store, pick)
 	// This pass has a limit, so it fills the peers' caches. The timed one need not.
 	if err := r.scanAll(t.Loaded, t.Loaded+1); err != nil || !f.thenRead || !t.readsToo() {
 		return err

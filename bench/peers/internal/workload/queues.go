@@ -25,14 +25,15 @@ var queueMemory = memory{128 << 20, 1 << 30}
 
 type queueTargets struct{ append, pull, tail, expiry, diskBytes, writtenBytes float64 }
 
+// queuesFor gives a small run fewer queues, or they would be too short to pull from.
+func queuesFor(queues, entries int) int { return max(min(queues, entries/100), 1) }
+
 func queueWorkload(name string, queues int, targets queueTargets) Workload {
-	// A small run has fewer queues, or they would be too short to pull from.
-	queuesFor := func(size int) int { return max(min(queues, size/100), 1) }
 	return Workload{
 		Name: name, Title: "Consume queue, " + Count(queues) + " queues",
 		Describe: func(size int) string {
 			return fmt.Sprintf("%s entries in batches of %d, each to a random one of %s queues.",
-				Count(size), dataset.BatchEntries, Count(queuesFor(size)))
+				Count(size), dataset.BatchEntries, Count(queuesFor(queues, size)))
 		},
 		Engines:  append(slices.Clone(equallyDurable), engine.PebbleLean),
 		Once:     []string{engine.GoLevelDB, engine.Badger, engine.PebbleLean},
@@ -50,12 +51,11 @@ func queueWorkload(name string, queues int, targets queueTargets) Workload {
 				{"written per entry", writtenBytes, bytesUnit, atMost(targets.writtenBytes)},
 				{"on disk per entry, settled", diskBytes, bytesUnit, Target{}},
 				{"on disk per entry, compacted", compactedBytes, bytesUnit, atMost(targets.diskBytes)},
-				memoryRow,
 			}),
 		memory: queueMemory,
 		run: func(t *trial) error {
 			return with(engine.OpenQueues, t.config, func(store engine.Queues) error {
-				return runQueues(t, store, queuesFor(t.Size))
+				return runQueues(t, store, queuesFor(queues, t.Size))
 			})
 		},
 	}
@@ -84,7 +84,7 @@ func runQueues(t *trial, store engine.Queues, queues int) error {
 	if err := consumer.CheckAll(make([]int64, queues), broker.Digest); err != nil {
 		return err
 	}
-	if t.Loaded/queues < 2*dataset.PullEntries { // Shorter queues would give shorter pulls.
+	if !t.readsToo() || t.Loaded/queues < 2*dataset.PullEntries { // Shorter queues would give shorter pulls.
 		return nil
 	}
 	err = errors.Join(t.read(pullingAnywhere, consumer.PullAnywhere), t.read(pullingTail, consumer.PullTail))
@@ -94,11 +94,16 @@ func runQueues(t *trial, store engine.Queues, queues int) error {
 	return expireHalf(t, store, consumer, half)
 }
 
-func expireHalf(t *trial, store engine.Queues, consumer *dataset.Consumer, half midpoint) error {
-	cuts := make([]engine.Cut, len(half.next))
-	for queue, next := range half.next {
-		cuts[queue] = engine.Cut{Queue: consumer.Broker.Queue(queue), FirstLive: next}
+func cutsAt(broker *dataset.Broker, firstLive []int64) []engine.Cut {
+	cuts := make([]engine.Cut, len(firstLive))
+	for queue, offset := range firstLive {
+		cuts[queue] = engine.Cut{Queue: broker.Queue(queue), FirstLive: offset}
 	}
+	return cuts
+}
+
+func expireHalf(t *trial, store engine.Queues, consumer *dataset.Consumer, half midpoint) error {
+	cuts := cutsAt(consumer.Broker, half.next)
 	expire := func() error { return errors.Join(store.Expire(half.phyOffset, cuts), store.Settle()) }
 	return inOrder(
 		store.Compact,

@@ -22,6 +22,7 @@ var (
 	milliseconds       = Unit{"ms", 1e-3, false}
 	microseconds       = Unit{"µs", 1e-6, false}
 	bytesUnit          = Unit{"B", 1, false}
+	kibibytes          = Unit{"KiB", 1 << 10, false}
 	mebibytes          = Unit{"MiB", 1 << 20, false}
 	percent            = Unit{"%", 0.01, false}
 )
@@ -56,9 +57,13 @@ func atMost(bound float64) Target       { return Target{Rival: Ceiling, Bound: b
 // phase names a timed part of a workload, which has several figures.
 type phase string
 
-func (p phase) rate() Figure { return Figure(p + "/rate") }
-func (p phase) p99() Figure  { return Figure(p + "/p99") }
-func (p phase) cpu() Figure  { return Figure(p + "/cpu") }
+func (p phase) rate() Figure    { return Figure(p + "/rate") }
+func (p phase) p99() Figure     { return Figure(p + "/p99") }
+func (p phase) cpu() Figure     { return Figure(p + "/cpu") }
+func (p phase) slowest() Figure { return Figure(p + "/slowest") }
+
+func (p phase) readBytes() Figure    { return Figure(p + "/read") }
+func (p phase) fetchedBytes() Figure { return Figure(p + "/fetched") }
 
 // rows returns a phase's rate, the 99th percentile of one call, and the CPU time per item.
 func (p phase) rows(label string, target Target) []Row {
@@ -71,15 +76,13 @@ func (p phase) rows(label string, target Target) []Row {
 
 // The phase and the figures that most workloads have.
 const (
-	loading phase = "load"
+	loading            phase = "load"
+	loadingAndSettling phase = "settled"
 
 	settleTime   Figure = "settle"
 	writtenBytes Figure = "written" // per item
 	diskBytes    Figure = "disk"    // per item
-	peakMemory   Figure = "peak"
+	PeakMemory   Figure = "peak"
 )
 
-var (
-	settleRow = Row{"flush and settle", settleTime, seconds, Target{}}
-	memoryRow = Row{"peak memory", peakMemory, mebibytes, Target{}}
-)
+var settleRow = Row{"flush and settle", settleTime, seconds, Target{}}

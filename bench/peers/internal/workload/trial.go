@@ -2,8 +2,10 @@ package workload
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
+	"runtime/pprof"
 	"time"
 
 	"github.com/tidemark/tidemark/bench/internal/scenario"
@@ -20,6 +22,7 @@ type trial struct {
 	Job
 	Outcome
 	config   engine.Config
+	pace     float64 // if not 0, the items a second that a load is held to
 	usageErr error
 }
 
@@ -41,18 +44,26 @@ func (t *trial) syncWrites(bytesPerSecond float64) {
 	t.config.Sync, t.config.WornWALBytes = true, int64(2*t.Phase.Seconds()*bytesPerSecond)
 }
 
-// readsToo reports whether the engine's reads are worth timing: without its syncs, Pebble reads the same.
-func (t *trial) readsToo() bool { return t.Engine != engine.PebbleNoSync }
+// readsToo reports whether reads are worth timing: they are the same after a paced load, and on a Pebble without syncs.
+func (t *trial) readsToo() bool { return t.pace == 0 && t.Engine != engine.PebbleNoSync }
+
+// labelled runs op so that a CPU profile can be narrowed to its phase.
+func labelled(p phase, op func()) {
+	pprof.Do(context.Background(), pprof.Labels("phase", string(p)), func(context.Context) { op() })
+}
 
 func (t *trial) record(p phase, timing measure.Timing, itemsPerOp int) {
 	t.Figures[p.rate()] = float64(timing.Ops) * float64(itemsPerOp) / timing.Elapsed.Seconds()
 	t.Figures[p.p99()] = timing.P99().Seconds()
+	t.Figures[p.slowest()] = timing.Slowest().Seconds()
 }
 
 // measure runs loops together as one phase, and returns how many operations they did.
 func (t *trial) measure(p phase, itemsPerOp int, loops ...measure.Loop) (int, error) {
 	before := t.usage().CPU
-	timings, err := measure.Together(loops...)
+	var timings []measure.Timing
+	var err error
+	labelled(p, func() { timings, err = measure.Together(loops...) })
 	if err != nil {
 		return 0, err
 	}
@@ -74,7 +85,9 @@ func (t *trial) read(p phase, op func() error) error {
 	if _, err := warmUp.Run(); err != nil {
 		return err
 	}
-	_, err := t.measure(p, 1, loop)
+	before := t.usage().ReadBytes
+	reads, err := t.measure(p, 1, loop)
+	t.Figures[p.readBytes()] = float64(t.usage().ReadBytes-before) / float64(reads)
 	return err
 }
 
@@ -100,16 +113,20 @@ func (t *trial) load(store engine.Store, itemsPerOp int, write func(i int) error
 	if itemsPerOp == 1 {
 		loop.Stride = sampleStride
 	}
+	if t.pace > 0 {
+		loop.Interval = time.Duration(float64(itemsPerOp) / t.pace * float64(time.Second))
+	}
 	cpu, written := t.usage().CPU, t.written()
-	timing, err := loop.Run()
+	ops, err := t.measure(loading, itemsPerOp, loop)
 	if err != nil {
 		return err
 	}
-	t.record(loading, timing, itemsPerOp)
-	t.Loaded, t.Capped = timing.Ops*itemsPerOp, timing.Ops < loop.Ops
+	t.Loaded, t.Capped = ops*itemsPerOp, ops < loop.Ops
 	if err := t.clock(settleTime, store.Settle); err != nil {
 		return err
 	}
+	loadSeconds := float64(t.Loaded) / t.Figures[loading.rate()]
+	t.Figures[loadingAndSettling.rate()] = float64(t.Loaded) / (loadSeconds + t.Figures[settleTime])
 	t.Figures[loading.cpu()] = (t.usage().CPU - cpu).Seconds() / float64(t.Loaded)
 	t.Figures[writtenBytes] = float64(t.written()-written) / float64(t.Loaded)
 	return t.weigh(diskBytes, float64(t.Loaded))

@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -19,15 +20,20 @@ type Workload struct {
 	// loads have a short cap.
 	Once, Brief []string
 
-	FullSize   int  // the size that the targets were set for; 0 if the workload runs for a time
-	ShortSize  int  // if not 0, a smaller size that saves time
-	IsHeadline bool // it runs before the others
-	IsGrowth   bool // it is too long to repeat
+	FullSize   int     // the size that the targets were set for; 0 if the workload runs for a time
+	ShortSize  int     // if not 0, a smaller size that saves time
+	PeerShare  float64 // if not 0, the share of the size that the peers load, to save time
+	IsHeadline bool    // it runs before the others
+	IsGrowth   bool    // it is too long to repeat
 	Rows       []Row
 
 	memory memory
+	stores int // that are open at once, each with that memory; 0 means 1
 	run    func(*trial) error
 }
+
+// UsualSize is the size that the workload has unless it is asked for in full.
+func (w Workload) UsualSize() int { return cmp.Or(w.ShortSize, w.FullSize) }
 
 type memory struct{ memtableBytes, cacheBytes int64 }
 
@@ -35,6 +41,7 @@ type memory struct{ memtableBytes, cacheBytes int64 }
 type Job struct {
 	Workload, Engine string
 	Round, Size      int
+	Part             int           // if not 0, how much of the size to load
 	Cap              time.Duration // the longest that a load may take
 	Phase            time.Duration // the length of a phase that runs for a time
 }
@@ -72,6 +79,6 @@ func (j Job) Run(dir string) (Outcome, error) {
 	if err := w.run(t); err != nil {
 		return Outcome{}, err
 	}
-	t.Figures[peakMemory] = float64(t.usage().PeakBytes)
+	t.Figures[PeakMemory] = float64(t.usage().PeakBytes)
 	return t.Outcome, t.usageErr
 }
