@@ -1,0 +1,179 @@
+package mq
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/lsm"
+)
+
+// A read takes few index entries at first, since its caller may stop early, and then more at a time.
+const (
+	firstPull = 32
+	laterPull = 256
+)
+
+// lostBodyBytes is the length of what Mend puts in the place of a lost message: its address alone.
+const lostBodyBytes = 8
+
+// Read yields the messages of q from an offset to the end that the queue had when the loop began. With tags, it yields
+// only the messages that have one of them. Key and Body hold until the next step of the loop.
+//
+// An offset below the queue's first gives [cq.ErrExpired], and one beyond its next [cq.ErrOutOfRange]. A read holds
+// nothing back, so it can also end part of the way with [cq.ErrExpired] or [ErrTopicDeleted]. An error is the last step.
+func (s *Store) Read(q Queue, from int64, tags ...string) iter.Seq2[Message, error] {
+	tags = slices.Clone(tags)
+	return func(yield func(Message, error) bool) {
+		r := readers.Get().(*reader)
+		defer r.release()
+		r.store, r.queue = s, q
+		if err := r.read(from, tags, yield); err != nil {
+			yield(Message{}, err)
+		}
+	}
+}
+
+// A reader fetches the messages of one queue.
+type reader struct {
+	store   *Store
+	queue   Queue
+	entries []cq.Entry
+	message Message
+
+	iter       *lsm.Iter // over the queue's messages in one segment, or nil
+	segment    uint32
+	key, value []byte
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func (r *reader) release() {
+	r.closeIter()
+	if cap(r.value) <= keptBytes {
+		*r = reader{entries: r.entries, key: r.key, value: r.value}
+		readers.Put(r)
+	}
+}
+
+func (r *reader) closeIter() {
+	if r.iter != nil {
+		_ = r.iter.Close() // Its error was reported by the move that met it.
+		r.iter = nil
+	}
+}
+
+func (r *reader) read(from int64, tags []string, yield func(Message, error) bool) error {
+	index := r.store.index
+	end := index.NextOffset(r.queue)
+	if from >= end {
+		_, err := index.Pull(nil, r.queue, from, 0)
+		return err
+	}
+	// If an offset before end is found at or after this address, the queue was deleted and made again.
+	endAddress := index.Dispatched()
+	pull := cq.PullOptions{Limit: firstPull}
+	for _, tag := range tags {
+		pull.Tags = append(pull.Tags, cq.TagsCode(tag))
+	}
+	for from < end {
+		pull.Budget = int(min(end-from, 16*laterPull))
+		entries, next, err := index.PullTags(r.entries[:0], r.queue, from, &pull)
+		if errors.Is(err, cq.ErrOutOfRange) || err == nil && next == from {
+			return errDeleted(r.queue)
+		} else if err != nil {
+			return err
+		}
+		r.entries = entries
+		for i, e := range entries {
+			if e.PhyOffset >= endAddress {
+				return errDeleted(r.queue)
+			}
+			kept, err := r.fetch(entries[i:])
+			if errors.Is(err, errNoBody) {
+				return r.explainMissing(e)
+			} else if err != nil {
+				return err
+			}
+			wanted := len(tags) == 0 || slices.Contains(tags, r.message.Tag) // Two tags may share a code.
+			if kept && wanted && !yield(r.message, nil) {
+				return nil
+			}
+		}
+		from, pull.Limit = next, laterPull
+	}
+	return nil
+}
+
+var errNoBody = errors.New("the index entry has no message")
+
+// fetch sets r.message to that of the first entry. It reports false for one that Mend gave up as lost.
+func (r *reader) fetch(entries []cq.Entry) (kept bool, err error) {
+	e := &entries[0]
+	r.key = appendBodyKey(r.key[:0], segmentOf(e.PhyOffset), r.queue, e.Offset)
+	if err := r.fetchValue(entries); err != nil {
+		return false, err
+	}
+	if address, _ := stampBody(nil, r.value); address != uint64(e.PhyOffset) {
+		return false, errNoBody
+	}
+	if len(r.value) == lostBodyBytes {
+		return false, nil
+	}
+	d := base.Decoder{Rest: r.value}
+	readBody(&d, &r.message)
+	r.message.Queue, r.message.Offset = r.queue, e.Offset
+	return true, checkDone(&d, r.key)
+}
+
+// fetchValue copies the value at r.key, or leaves r.value empty. A few messages are cheaper to look up one by one, and
+// a stretch in one segment is cheaper to walk.
+func (r *reader) fetchValue(entries []cq.Entry) (err error) {
+	const worthWalking = 3
+	bodies, segment := r.store.bodies, segmentOf(entries[0].PhyOffset)
+	r.value = r.value[:0]
+	if bodies.Family == nil {
+		return nil
+	}
+	if r.iter != nil && r.segment == segment {
+		return r.take(r.iter.Next() && bytes.Equal(r.iter.Key(), r.key) || r.iter.SeekGE(r.key))
+	}
+	r.closeIter()
+	if len(entries) >= worthWalking && segmentOf(entries[worthWalking-1].PhyOffset) == segment {
+		r.segment = segment
+		if r.iter, err = bodies.NewIter(r.key, appendBodyKey(nil, segment, r.queue, -1)); err != nil {
+			return err
+		}
+		return r.take(r.iter.First())
+	}
+	err = bodies.VisitParts(r.key, func(value []byte) bool {
+		r.value = append(r.value, value...)
+		return false
+	})
+	if errors.Is(err, lsm.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (r *reader) take(found bool) error {
+	if found && bytes.Equal(r.iter.Key(), r.key) {
+		r.value = append(r.value, r.iter.Value()...)
+	}
+	return r.iter.Err()
+}
+
+// explainMissing asks the index again, to tell expiry and deletion from damage.
+func (r *reader) explainMissing(e cq.Entry) error {
+	again, err := r.store.index.Pull(nil, r.queue, e.Offset, 1)
+	if errors.Is(err, cq.ErrOutOfRange) || err == nil && (len(again) == 0 || again[0] != e) {
+		return errDeleted(r.queue)
+	}
+	return cmp.Or(err, fmt.Errorf("%w: %s lacks the message at offset %d", lsm.ErrCorrupt, describe(r.queue), e.Offset))
+}

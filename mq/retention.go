@@ -1,0 +1,94 @@
+package mq
+
+import "time"
+
+const (
+	// Each expiry costs a few fsyncs, so retention lets a sixteenth of MaxAge or MaxBytes build up between two.
+	retentionSlack = 16
+	minPause       = 10 * time.Millisecond
+)
+
+// Expire applies a retention once, as [Options.MaxAge] and [Options.MaxBytes] do all the time. Zero means no limit. It
+// is durable when it returns, and the space comes back in the background.
+func (s *Store) Expire(maxAge time.Duration, maxBytes int64) error {
+	if err := checkRetention(maxAge, maxBytes); err != nil {
+		return err
+	}
+	if err := s.enterToWrite(); err != nil {
+		return err
+	}
+	defer s.life.Leave()
+	s.expiring.Lock()
+	defer s.expiring.Unlock()
+	s.writing.Lock()
+	end, totalBytes := s.writer.end, s.writer.totalBytes
+	s.writing.Unlock()
+
+	now, mark := time.Now(), s.index.MinPhyOffset()
+	var liveBytes int64
+	err := s.eachBatch(mark, end, func(b batchRecord) error {
+		liveBytes = totalBytes - b.earlierBytes
+		tooOld := maxAge > 0 && now.Sub(b.time) > maxAge
+		tooMany := maxBytes > 0 && liveBytes > max(maxBytes, b.size)
+		switch {
+		case tooOld || tooMany:
+			mark = b.end()
+			liveBytes -= b.size
+		case maxAge == 0 || !b.time.After(now):
+			return errStop
+		}
+		return nil // A batch that a wrong clock dated in the future goes with the first later one that is too old.
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.index.Expire(mark); err != nil {
+		return err
+	}
+	// Whole segments go by deleting files, while a part of one must be rewritten. That is worth it only if the part is
+	// large beside what is live.
+	if wholeSegments := segmentStart(segmentOf(mark)); mark-wholeSegments <= liveBytes/4 {
+		mark = wholeSegments
+	}
+	return s.bodies.RaiseTideMark(uint64(mark))
+}
+
+// eachBatch visits the batches at addresses in [from, to).
+func (s *Store) eachBatch(from, to int64, visit func(batchRecord) error) error {
+	return s.eachSegment(segmentOf(from), func(segment uint32) error {
+		span, ranOut := topicBodies(segment, ""), true
+		span.Lower = appendBatchKey(nil, max(from, segmentStart(segment)))
+		err := s.bodies.scan(span, func(key, value []byte) error {
+			b, err := parseBatchRecord(key, value)
+			if err == nil && b.address >= to {
+				err = errStop
+			}
+			if err == nil {
+				err = visit(b)
+			}
+			ranOut = err == nil
+			return err
+		})
+		if err == nil && !ranOut {
+			return errStop
+		}
+		return err
+	})
+}
+
+// applyRetention runs with no limits too: a crash may have come between the two tide marks of an expiry.
+func (s *Store) applyRetention() (time.Duration, error) {
+	if s.opts.MaxBytes > 0 {
+		s.writing.Lock()
+		s.writer.retainAt = s.writer.totalBytes + max(s.opts.MaxBytes/retentionSlack, pageBytes)
+		s.writing.Unlock()
+	}
+	pause := forever
+	if s.opts.MaxBytes > 0 {
+		pause = maxPause / 4
+	}
+	if s.opts.MaxAge > 0 {
+		pause = min(pause, maxPause, max(s.opts.MaxAge/retentionSlack, minPause))
+	}
+	return pause, s.Expire(s.opts.MaxAge, s.opts.MaxBytes)
+}

@@ -1,0 +1,178 @@
+package mq
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/lsm"
+)
+
+const (
+	// The buffers of a batch are kept for the next, unless it had more than keptWrites or keptBytes.
+	keptWrites = 1 << 14
+	keptBytes  = 4 << 20
+
+	defaultMemtableBytes = 64 << 20 // the engine's
+	// chargePerWrite is more than a memtable takes for a write and its index entry, besides their bytes.
+	chargePerWrite  = 192
+	maxSegmentBytes = 1 << 30
+	lastSegment     = math.MaxInt32
+)
+
+// A writer builds one commit at a time, and knows where the last one ended.
+type writer struct {
+	end        int64 // the address of the next message
+	totalBytes int64 // the sizes of all batches, added up
+	charged    int64 // about how much memory the writes since the start of the segment take
+	serial     int64 // of the next delayed message
+	// No timer lies before firstTimer. It keeps the search for due messages from passing over those already delivered.
+	firstTimer []byte
+	// Retention is woken when totalBytes passes retainAt.
+	retainAt int64
+
+	batch      lsm.Batch
+	records    []cq.Record
+	next       map[Queue]int64 // the coming next offsets of the queues in records
+	size       int64           // of the messages in records
+	key, value []byte
+}
+
+// loadWriter starts a new segment, since Open has flushed the last one.
+func (s *Store) loadWriter() (err error) {
+	w := &s.writer
+	w.next, w.retainAt = map[Queue]int64{}, math.MaxInt64
+	w.firstTimer = []byte{timerPrefix}
+	if w.serial, err = s.delayed.getCount([]byte{serialPrefix}); err != nil {
+		return err
+	}
+	last, err := s.lastBatch()
+	w.end = max(s.index.Dispatched(), last.end())
+	w.totalBytes = last.earlierBytes + last.size
+	w.endSegment()
+	return err
+}
+
+// lastBatch returns the zero record if every batch has expired.
+func (s *Store) lastBatch() (last batchRecord, err error) {
+	err = s.bodies.withIter(base.Span{}, func(it *lsm.Iter) error {
+		for found := it.Last(); found; {
+			segment, err := segmentOfKey(it.Key())
+			if err != nil {
+				return err
+			}
+			batches := topicBodies(segment, "")
+			found = it.SeekLT(batches.Upper)
+			if found && batches.Contains(it.Key()) {
+				last, err = parseBatchRecord(it.Key(), it.Value())
+				return err
+			}
+		}
+		return nil
+	})
+	return last, err
+}
+
+// write runs work as the only writer, and then makes the sync that the options may ask for.
+func (s *Store) write(work func(*writer) error) error {
+	if err := s.enterToWrite(); err != nil {
+		return err
+	}
+	defer s.life.Leave()
+	if err := s.withWriter(work); err != nil || !s.opts.Engine.SyncWrites {
+		return err
+	}
+	return s.index.Sync()
+}
+
+func (s *Store) withWriter(work func(*writer) error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	defer s.writer.reset()
+	return work(&s.writer)
+}
+
+func (w *writer) reset() {
+	if w.batch.Len() > keptWrites || w.batch.Size() > keptBytes {
+		w.batch, w.records, w.next, w.value = lsm.Batch{}, nil, map[Queue]int64{}, nil
+	}
+	w.batch.Reset()
+	clear(w.records)
+	clear(w.next)
+	w.records, w.size = w.records[:0], 0
+}
+
+// makeRoom ends the segment and flushes it, if the engine would otherwise start a flush within the coming messages.
+// Two flushes that shared a segment would overlap, and compaction would have to write their messages again.
+func (s *Store) makeRoom(bytes, messages int) error {
+	w, limit := &s.writer, int64(maxSegmentBytes)
+	budget := cmp.Or(s.opts.Engine.MemtableBytes, defaultMemtableBytes)
+	if budget > 0 {
+		limit = min(limit, budget/16*7) // The engine flushes at half.
+	}
+	if w.charged+int64(bytes+messages*chargePerWrite) > limit {
+		hasMessages := w.end != segmentStart(segmentOf(w.end))
+		w.endSegment()
+		if hasMessages && budget > 0 {
+			_ = s.index.Flush() // The engine logs a failure and tries again, and refuses the commit if it must.
+		}
+	}
+	if segmentOf(w.end) >= lastSegment {
+		return fmt.Errorf("%w: the store has used all of its %d segments", lsm.ErrTooLarge, lastSegment)
+	}
+	return nil
+}
+
+func (w *writer) endSegment() {
+	if segment := segmentOf(w.end); w.end != segmentStart(segment) && segment < lastSegment {
+		w.end = segmentStart(segment + 1)
+	}
+	w.charged = 0
+}
+
+// nextOffset counts the messages of the coming commit too.
+func (s *Store) nextOffset(q Queue) int64 {
+	if next, found := s.writer.next[q]; found {
+		return next
+	}
+	return s.index.NextOffset(q)
+}
+
+// addMessage puts m at the end of its queue, in the coming commit.
+func (s *Store) addMessage(m *Message, now time.Time) {
+	w := &s.writer
+	e := cq.Entry{
+		Offset: s.nextOffset(m.Queue), PhyOffset: w.end + w.size, Size: int32(m.size()),
+		TagsCode: cq.TagsCode(m.Tag), StoreTime: now.UnixMilli(),
+	}
+	w.next[m.Queue] = e.Offset + 1
+	w.size += int64(e.Size)
+	w.records = append(w.records, cq.Record{Queue: m.Queue, Entry: e})
+	w.key = appendBodyKey(w.key[:0], segmentOf(w.end), m.Queue, e.Offset)
+	w.value = appendBody(w.value[:0], e.PhyOffset, now, m)
+	w.batch.Set(s.bodies.Family, w.key, w.value)
+}
+
+func (s *Store) commit(now time.Time) error {
+	w := &s.writer
+	if len(w.records) > 0 {
+		w.key = appendBatchKey(w.key[:0], w.end)
+		w.value = batchRecord{address: w.end, time: now, size: w.size, earlierBytes: w.totalBytes}.appendTo(w.value[:0])
+		w.batch.Set(s.bodies.Family, w.key, w.value)
+	}
+	if err := s.index.AppendWith(w.records, &w.batch); err != nil {
+		return err
+	}
+	w.end += w.size
+	w.totalBytes += w.size
+	w.charged += int64(w.batch.Size() + w.batch.Len()*chargePerWrite)
+	s.waiters.wake(w.records)
+	if w.totalBytes > w.retainAt {
+		w.retainAt = math.MaxInt64
+		s.retention.wake()
+	}
+	return nil
+}
