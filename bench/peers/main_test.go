@@ -121,7 +121,7 @@ func TestResumeAndRedo(t *testing.T) {
 			t.Errorf("%s made %d runs, want %d", step.args, runs, step.wantRuns)
 		}
 		if step.args == "-report" {
-			wantText(t, stdout, "30 commits", "× Pebble", "not all were interleaved")
+			wantText(t, stdout, "30 commits", "×‡ Pebble", "not all were interleaved")
 		}
 	}
 	if all := must(results.Load(file))(t); len(all) != 3 {
