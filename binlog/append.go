@@ -1,13 +1,20 @@
 package binlog
 
 import (
-	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
-	"time"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
+
+// LogCommit is a commit and the log that it is for.
+type LogCommit struct {
+	Log    *Log
+	Commit Commit
+}
 
 // Append stores a commit, whole or not at all, and returns its version. Version 0 means the one
 // after the highest held, or the floor if that is higher. Versions may come in any order.
@@ -15,116 +22,204 @@ import (
 // The same rows again add only their marks, whatever their time and origin. Other rows under a
 // held version give [ErrConflict], and a version below the floor gives [ErrExpired].
 func (l *Log) Append(c Commit) (version uint64, err error) {
-	defer l.annotate(&err)
-	if err := c.check(); err != nil {
-		return 0, err
-	}
-	e := encoders.Get().(*encoder)
-	defer e.release()
-	e.encode(&c) // Outside the lock: compression is most of an append.
-
-	if err := l.beginWrite(); err != nil {
-		return 0, err
-	}
-	defer l.endWrite(&err)
-	if version = c.Version; version == 0 {
-		version = nextVersion(l.held, l.floor)
-	}
-	switch {
-	case version > maxVersion:
-		err = fmt.Errorf("%w: version %d, and the limit is %d", lsm.ErrTooLarge, version, maxVersion)
-	case version < l.floor:
-		err = expired(version, l.floor)
-	case l.held.has(version):
-		err = l.repeat(version, e, c.Deleted)
-	default:
-		err = l.write(version, e, c.Deleted)
-	}
+	var versions [1]uint64
+	receipt, err := l.store.commit([]LogCommit{{l, c}}, nil, versions[:])
 	if err != nil {
 		return 0, err
 	}
-	return version, nil
+	if err := l.store.syncIfAsked(receipt); err != nil {
+		l.annotate(&err)
+		return 0, err
+	}
+	return versions[0], nil
 }
 
-func (l *Log) write(version uint64, e *encoder, deleted []uint32) error {
-	e.fillBatch(l.family, version)
-	if _, err := l.addMarks(&e.batch, commitID{version, e.header.digest}, newMarks(deleted)); err != nil {
-		return err
+// Append stores commits, each as [Log.Append] does, together with a batch of writes to the caller's
+// own families: all of it or nothing. Either may be empty or nil. A log may come more than once, but
+// not with the same version. It returns each commit's version.
+func (s *Store) Append(commits []LogCommit, own *lsm.Batch) (versions []uint64, err error) {
+	versions = make([]uint64, len(commits))
+	receipt, err := s.commit(commits, own, versions)
+	if err == nil {
+		err = s.syncIfAsked(receipt)
 	}
-	if err := l.store.db.Apply(&e.batch); err != nil {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	l.hold(Range{version, version}, int64(len(e.values)+(1+len(e.groups))*groupKeyBytes))
+	return versions, nil
+}
+
+// Commit is [Store.Append] without the sync of SyncWrites. A caller that commits under a lock of its
+// own can so leave the lock before it waits for the disk, with [Store.Sync].
+func (s *Store) Commit(commits []LogCommit, own *lsm.Batch) (versions []uint64, err error) {
+	versions = make([]uint64, len(commits))
+	if _, err := s.commit(commits, own, versions); err != nil {
+		return nil, err
+	}
+	return versions, nil
+}
+
+// commit writes one batch, and puts each commit's version into versions.
+func (s *Store) commit(commits []LogCommit, own *lsm.Batch, versions []uint64) (lsm.Receipt, error) {
+	a := appenders.Get().(*appender)
+	defer a.release()
+	// Compression is most of an append, so it comes before the locks.
+	if err := a.encode(s, commits); err != nil {
+		return 0, err
+	}
+	defer a.unlock()
+	if err := a.lock(); err != nil {
+		return 0, err
+	}
+	for i := range a.parts {
+		if err := a.add(&a.parts[i], &commits[i].Commit); err != nil {
+			a.parts[i].log.annotate(&err)
+			return 0, err
+		}
+	}
+	a.batch.Append(own)
+	receipt, err := s.db.Commit(&a.batch)
+	if err != nil {
+		if len(commits) == 1 {
+			commits[0].Log.annotate(&err)
+		}
+		return 0, err
+	}
+	for i := range a.parts {
+		a.parts[i].publish(receipt)
+		versions[i] = a.parts[i].version
+	}
+	return receipt, nil
+}
+
+// appender is the memory of one append. Appenders are pooled, so that an append allocates nothing.
+type appender struct {
+	parts  []appendPart
+	logs   []*Log // each once, by name
+	locked int    // how many of logs
+	batch  lsm.Batch
+
+	// taken is the versions that earlier parts have claimed. It is used only if a log comes twice.
+	taken map[*Log]rangeSet
+}
+
+// appendPart is one commit of an append.
+type appendPart struct {
+	encoder
+	log     *Log
+	version uint64
+	repeat  bool // the log holds it already
+}
+
+var appenders = sync.Pool{New: func() any { return new(appender) }}
+
+func (a *appender) release() {
+	const maxPooledBytes = 8 << 20
+	bytes := a.batch.Size()
+	for i := range a.parts {
+		part := &a.parts[i]
+		part.log = nil
+		part.header.origin = nil
+		bytes += cap(part.values) + cap(part.rows)
+	}
+	clear(a.logs)
+	a.batch.Reset()
+	*a = appender{parts: a.parts[:0], logs: a.logs[:0], batch: a.batch}
+	if bytes <= maxPooledBytes {
+		appenders.Put(a)
+	}
+}
+
+func (a *appender) encode(s *Store, commits []LogCommit) error {
+	a.parts = slices.Grow(a.parts, len(commits))[:len(commits)]
+	for i := range commits {
+		l, c := commits[i].Log, &commits[i].Commit
+		if l == nil || l.store != s {
+			return base.Invalid("commit %d is not for a log of this store", i)
+		}
+		if err := c.check(); err != nil {
+			l.annotate(&err)
+			return err
+		}
+		a.parts[i].log = l
+		a.parts[i].encode(c)
+		a.logs = append(a.logs, l)
+	}
 	return nil
 }
 
-func (l *Log) repeat(version uint64, e *encoder, deleted []uint32) error {
-	held, err := l.header(version)
-	if err != nil {
-		return err
+// lock takes the logs' writer locks in order of name, so that two appends cannot deadlock.
+func (a *appender) lock() error {
+	slices.SortFunc(a.logs, func(x, y *Log) int { return strings.Compare(x.name, y.name) })
+	a.logs = slices.Compact(a.logs)
+	if len(a.logs) < len(a.parts) {
+		a.taken = map[*Log]rangeSet{}
 	}
-	if held.digest != e.header.digest || held.rows != e.header.rows {
+	for _, l := range a.logs {
+		if err := l.lockWriter(); err != nil {
+			l.annotate(&err)
+			return err
+		}
+		a.locked++
+	}
+	return nil
+}
+
+func (a *appender) unlock() {
+	for _, l := range a.logs[:a.locked] {
+		l.writer.Unlock()
+	}
+}
+
+// add gives a commit its version, and puts what the log lacks of it into the batch.
+func (a *appender) add(part *appendPart, c *Commit) error {
+	l, taken := part.log, a.taken[part.log]
+	version := c.Version
+	if version == 0 {
+		version = max(nextVersion(l.held, l.floor), taken.last()+1)
+	}
+	part.version = version
+	part.repeat = l.held.has(version)
+	switch {
+	case version > maxVersion:
+		return fmt.Errorf("%w: version %d, and the limit is %d", lsm.ErrTooLarge, version, maxVersion)
+	case version < l.floor:
+		return expired(version, l.floor)
+	case taken.has(version):
+		return base.Invalid("version %d comes twice in one append", version)
+	case part.repeat:
+		if err := l.requireSameRows(version, &part.header); err != nil {
+			return err
+		}
+	default:
+		part.fillBatch(&a.batch, l.family, version)
+	}
+	if a.taken != nil {
+		a.taken[l] = taken.add(Range{version, version})
+	}
+	_, err := l.addMarks(&a.batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
+	return err
+}
+
+func (l *Log) requireSameRows(version uint64, offered *header) error {
+	held, err := l.header(version)
+	if err == nil && (held.digest != offered.digest || held.rows != offered.rows) {
 		return fmt.Errorf("%w: version %d is held with other rows", ErrConflict, version)
 	}
-	return l.writeMarks(commitID{version, held.digest}, newMarks(deleted))
+	return err
 }
 
-// encoder turns a commit into stored values. Encoders are pooled, so an append allocates nothing.
-type encoder struct {
-	header header
-	rows   []byte // the group being filled
-	values []byte // each group, then the header
-	groups []encodedGroup
-	key    [groupKeyBytes]byte
-	batch  lsm.Batch
-}
-
-type encodedGroup struct {
-	firstRow uint32
-	end      int // in values
-}
-
-var encoders = sync.Pool{New: func() any { return new(encoder) }}
-
-func (e *encoder) release() {
-	const maxPooledBytes = 4 << 20
-	if cap(e.values)+cap(e.rows) <= maxPooledBytes {
-		e.header.origin = nil
-		e.batch.Reset()
-		encoders.Put(e)
+// publish shows readers a commit that the engine has stored.
+func (part *appendPart) publish(receipt lsm.Receipt) {
+	l := part.log
+	l.receipt = receipt
+	if part.repeat {
+		return
 	}
-}
-
-func (e *encoder) encode(c *Commit) {
-	e.header = header{rows: uint32(len(c.Rows)), time: c.Time, origin: c.Origin}
-	if c.Time.IsZero() {
-		e.header.time = time.Now()
-	}
-	e.values, e.groups = e.values[:0], e.groups[:0]
-	for next := 0; next < len(c.Rows); {
-		first := next
-		e.rows = appendRow(e.rows[:0], &c.Rows[next])
-		for next++; next < len(c.Rows) && int64(len(e.rows))+c.Rows[next].bytes()+rowOverheadBytes <= groupBytes; next++ {
-			e.rows = appendRow(e.rows, &c.Rows[next])
-		}
-		e.header.digest = e.header.digest.update(e.rows)
-		e.values = appendGroup(e.values, e.rows, uint32(next-first))
-		e.groups = append(e.groups, encodedGroup{firstRow: uint32(first), end: len(e.values)})
-	}
-	e.values = e.header.appendTo(e.values)
-}
-
-func (e *encoder) fillBatch(family *lsm.Family, version uint64) {
-	headerAt := 0
-	if len(e.groups) > 0 {
-		headerAt = e.groups[len(e.groups)-1].end
-	}
-	binary.BigEndian.PutUint64(e.key[:], version)
-	e.batch.Set(family, e.key[:headerKeyBytes], e.values[headerAt:])
-	start := 0
-	for _, g := range e.groups {
-		binary.BigEndian.PutUint32(e.key[headerKeyBytes:], g.firstRow)
-		e.batch.Set(family, e.key[:], e.values[start:g.end])
-		start = g.end
-	}
+	l.update(func() {
+		l.held = l.held.add(Range{part.version, part.version})
+		l.addedBytes += part.storedBytes()
+		l.unsynced.forget(l.store.db.Durable())
+		l.unsynced.add(part.version, receipt)
+	})
 }

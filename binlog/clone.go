@@ -28,6 +28,15 @@ func WithProgress(ctx context.Context, report func(Progress)) context.Context {
 	return context.WithValue(ctx, progressKey{}, report)
 }
 
+// ProgressFunc returns the function that [WithProgress] put into ctx, or one that does nothing. It is for
+// a store that clones more than a log.
+func ProgressFunc(ctx context.Context) func(Progress) {
+	if report, _ := ctx.Value(progressKey{}).(func(Progress)); report != nil {
+		return report
+	}
+	return func(Progress) {}
+}
+
 // Clone fills the log's gaps and tail from a source, takes on the source's marks, and leaves what
 // the log already holds in place. From a [*Log] on the same file system it links whole tables.
 // Both sides may be in use meanwhile, and what Clone stored is durable when it succeeds.
@@ -51,8 +60,10 @@ func (l *Log) Clone(ctx context.Context, from Source) (_ CloneStats, err error) 
 		return CloneStats{}, err
 	}
 	defer done()
+	l.history.RLock()
+	defer l.history.RUnlock()
 	c := &clone{log: l, task: task, have: l.unneeded()}
-	c.report, _ = ctx.Value(progressKey{}).(func(Progress))
+	c.report = ProgressFunc(ctx)
 	if err := c.run(from); err != nil {
 		return c.progress.CloneStats, firstError(l.store.interrupted(ctx), err)
 	}
@@ -78,7 +89,7 @@ type clone struct {
 	task     context.Context
 	have     rangeSet
 	progress Progress
-	report   func(Progress) // may be nil
+	report   func(Progress)
 
 	installer *installer // nil until the opening is accepted
 }
@@ -175,9 +186,8 @@ func (c *clone) advance(by CloneStats) {
 	p := &c.progress
 	p.BytesCopied += by.BytesCopied
 	p.BytesLinked += by.BytesLinked
-	if p.BytesTotal = max(p.BytesTotal, p.BytesCopied+p.BytesLinked); c.report != nil {
-		c.report(*p)
-	}
+	p.BytesTotal = max(p.BytesTotal, p.BytesCopied+p.BytesLinked)
+	c.report(*p)
 }
 
 // countingWriter reports progress, and stops when the clone must.

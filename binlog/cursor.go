@@ -3,6 +3,8 @@ package binlog
 import (
 	"encoding/binary"
 	"maps"
+
+	"github.com/tidemark/tidemark/lsm"
 )
 
 // SetCursor stores the first version that a named consumer still needs; 0 means the floor. The age
@@ -12,7 +14,7 @@ func (l *Log) SetCursor(name string, next uint64) (err error) {
 	if err := checkName("cursor", name); err != nil {
 		return err
 	}
-	if err := l.beginWrite(); err != nil {
+	if err := l.lockWriter(); err != nil {
 		return err
 	}
 	defer l.endWrite(&err)
@@ -21,7 +23,7 @@ func (l *Log) SetCursor(name string, next uint64) (err error) {
 	} else if next < l.floor {
 		return expired(next, l.floor)
 	}
-	if err := l.store.meta.Set(l.keys.cursor(name), encodeCursor(next)); err != nil {
+	if err := l.setMeta(l.keys.cursor(name), encodeCursor(next)); err != nil {
 		return err
 	}
 	l.update(func() { l.cursors[name] = next })
@@ -38,14 +40,16 @@ func (l *Log) Cursors() map[string]uint64 {
 // DeleteCursor forgets a consumer. An unknown name is no error.
 func (l *Log) DeleteCursor(name string) (err error) {
 	defer l.annotate(&err)
-	if err := l.beginWrite(); err != nil {
+	if err := l.lockWriter(); err != nil {
 		return err
 	}
 	defer l.endWrite(&err)
 	if _, known := l.cursors[name]; !known {
 		return nil
 	}
-	if err := l.store.meta.Delete(l.keys.cursor(name)); err != nil {
+	var batch lsm.Batch
+	batch.Delete(l.store.meta, l.keys.cursor(name))
+	if err := l.commit(&batch); err != nil {
 		return err
 	}
 	l.update(func() { delete(l.cursors, name) })

@@ -67,7 +67,7 @@ func (l *Log) keepOrigin(o versionOrigin) error {
 	if o.version <= l.lastExpired.version {
 		return nil
 	}
-	if err := l.store.meta.Set(l.keys.of(metaOrigin), o.appendTo([]byte{recordFormat})); err != nil {
+	if err := l.setMeta(l.keys.of(metaOrigin), o.appendTo([]byte{recordFormat})); err != nil {
 		return err
 	}
 	l.update(func() { l.lastExpired = o })
@@ -82,7 +82,7 @@ func (l *Log) forgetMarks() {
 	}
 	var batch lsm.Batch
 	batch.DeleteRange(l.store.meta, l.keys.of(metaMarks), l.keys.marksFrom(l.floor))
-	if l.store.db.Apply(&batch) == nil {
+	if l.commit(&batch) == nil {
 		marked := l.marked.Load().within(Range{l.floor, maxVersion})
 		l.marked.Store(&marked)
 	}

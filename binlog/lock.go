@@ -26,30 +26,33 @@ func (l *Log) lockWriter() error {
 	return err
 }
 
-// beginWrite is lockWriter for a call that SyncWrites makes durable. endWrite must follow.
-func (l *Log) beginWrite() error {
-	if err := l.lockWriter(); err != nil || !l.store.syncWrites {
-		return err
-	}
-	// Close must wait for the sync. It closes every log before it starts to wait.
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		l.writer.Unlock()
-		return lsm.ErrClosed
-	}
-	l.store.tasks.Add(1)
-	return nil
+// commit writes a batch without waiting for the disk. The caller holds l.writer.
+func (l *Log) commit(batch *lsm.Batch) error {
+	receipt, err := l.store.db.Commit(batch)
+	l.receipt = max(l.receipt, receipt)
+	return err
 }
 
-// endWrite syncs after it has unlocked, so that writers to one log can share an fsync.
+// setMeta commits one record of the meta family. The caller holds l.writer.
+func (l *Log) setMeta(key, value []byte) error {
+	var batch lsm.Batch
+	batch.Set(l.store.meta, key, value)
+	return l.commit(&batch)
+}
+
+// endWrite unlocks l.writer, and only then does the sync of SyncWrites, so that writers to one log can
+// share an fsync.
 func (l *Log) endWrite(err *error) {
+	receipt := l.receipt
 	l.writer.Unlock()
-	if !l.store.syncWrites {
-		return
-	}
-	defer l.store.tasks.Done()
 	if *err == nil {
-		*err = l.store.db.Sync()
+		*err = l.store.syncIfAsked(receipt)
 	}
+}
+
+func (s *Store) syncIfAsked(receipt lsm.Receipt) error {
+	if !s.syncWrites {
+		return nil
+	}
+	return s.db.SyncTo(receipt)
 }

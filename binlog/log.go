@@ -15,22 +15,30 @@ type Log struct {
 	store  *Store
 	name   string
 	keys   metaKeys
-	family *lsm.Family
 	marked atomic.Pointer[rangeSet] // a superset of the versions with marks; replaced under writer
 
-	// writer orders changes, and is held across their I/O. mu is held only for moments, so readers
-	// never wait for a disk. The fields below change under both, and are read under either.
-	writer      sync.Mutex
-	mu          sync.Mutex
-	held        rangeSet // at or above floor
+	// The locks, in order: history, trimmer.mu, Store.mu, writer, mu. A clone shares history, and Reset
+	// takes it. writer orders changes, and is held across their I/O. mu is held only for moments, so
+	// that readers wait for no disk.
+	history sync.RWMutex
+	writer  sync.Mutex
+	mu      sync.Mutex
+
+	receipt lsm.Receipt // of the last change; under writer
+
+	// These change under both writer and mu, and are read under either.
+	family      *lsm.Family // only Reset changes it, so history guards it too
+	held        rangeSet    // at or above floor
 	floor       uint64
 	addedBytes  int64 // since Open
 	lastExpired versionOrigin
 	retention   Retention
 	cursors     map[string]uint64
 
-	closed  bool          // under mu alone
-	changed chan struct{} // under mu alone; closed to wake Wait, and nil while no one waits
+	// These are under mu alone.
+	unsynced unsyncedVersions
+	closed   bool
+	changed  chan struct{} // closed to wake Wait, and nil while no one waits
 
 	trimmer trimmer
 }
@@ -108,14 +116,21 @@ func (l *Log) Versions() []Range {
 	return slices.Clone(l.held)
 }
 
+// Next returns the version that [Log.Append] would now give to a commit of version 0.
+func (l *Log) Next() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return nextVersion(l.held, l.floor)
+}
+
 // Rowsets returns the log's rowsets, oldest first. Commits that are not yet flushed are in none.
 func (l *Log) Rowsets() []Rowset {
-	snapshot, err := l.store.db.Snapshot(l.family)
+	v, err := l.view()
 	if err != nil {
 		return nil // The log is closed.
 	}
-	defer snapshot.Close()
-	extents, err := snapshot.Extents(l.family)
+	defer v.close()
+	extents, err := v.snapshot.Extents(v.family)
 	if err != nil {
 		return nil
 	}
@@ -132,14 +147,13 @@ func (l *Log) Rowsets() []Rowset {
 			r.Score = r.Files
 		}
 	}
-	floor := l.Floor()
-	for len(rowsets) > 0 && rowsets[0].Last < floor {
+	for len(rowsets) > 0 && rowsets[0].Last < v.floor {
 		rowsets = rowsets[1:]
 	}
 	if len(rowsets) == 0 {
 		return nil
 	}
-	if rowsets[0].First <= floor {
+	if rowsets[0].First <= v.floor {
 		rowsets[0].First = 0
 	}
 	return rowsets
@@ -152,7 +166,10 @@ func (l *Log) Compact(ctx context.Context) (err error) {
 	if err := l.trim(ctx); err != nil {
 		return err
 	}
-	return l.family.Settle(ctx)
+	l.mu.Lock()
+	family := l.family
+	l.mu.Unlock()
+	return family.Settle(ctx)
 }
 
 // update changes the log's state and wakes those who wait.
@@ -166,9 +183,12 @@ func (l *Log) update(change func()) {
 	}
 }
 
-// hold records versions that the engine has stored. The caller holds l.writer.
+// hold records versions that the engine has stored durably. The caller holds l.writer.
 func (l *Log) hold(r Range, bytes int64) {
-	l.update(func() { l.held, l.addedBytes = l.held.add(r), l.addedBytes+bytes })
+	l.update(func() {
+		l.held = l.held.add(r)
+		l.addedBytes += bytes
+	})
 }
 
 // header returns a held version's header. The caller holds l.writer, so it cannot expire meanwhile.

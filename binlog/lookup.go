@@ -9,18 +9,19 @@ import (
 // held: its origin outlives expiry, so that a loader can always resume, and is nil for a new log.
 func (l *Log) Origin(version uint64) (origin []byte, err error) {
 	defer l.annotate(&err)
-	v, err := l.view()
+	v, err := l.viewOf(func(held rangeSet, floor uint64) (Range, error) {
+		if version != 0 {
+			return Range{}, requireHeld(held, floor, Range{version, version})
+		}
+		version = held.last()
+		return Range{}, nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	defer v.close()
 	if version == 0 {
-		if version = v.held.last(); version == 0 {
-			return bytes.Clone(v.lastExpired.origin), nil
-		}
-	}
-	if err := requireHeld(v.held, v.floor, Range{version, version}); err != nil {
-		return nil, err
+		return bytes.Clone(v.lastExpired.origin), nil
 	}
 	h, err := v.header(version)
 	if err != nil || len(h.origin) == 0 {
@@ -34,23 +35,34 @@ func (l *Log) Origin(version uint64) (origin []byte, err error) {
 // places where they cross t.
 func (l *Log) VersionAt(t time.Time) (version uint64, err error) {
 	defer l.annotate(&err)
-	v, err := l.view()
+	v, err := l.viewOf(func(held rangeSet, floor uint64) (Range, error) {
+		version = nextVersion(held, floor)
+		return Range{}, nil
+	})
 	if err != nil {
 		return 0, err
 	}
 	defer v.close()
-	version = nextVersion(v.held, v.floor)
-	for low, high := v.floor, v.held.last()+1; low < high; {
+	it, err := v.entries(Range{v.floor, version - 1})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = firstError(closeIter(it), err) }()
+	for low, high := v.floor, version; low < high; {
 		middle := low + (high-low)/2
-		held := max(middle, v.held.from(middle)[0].First)
-		h, err := v.header(held)
+		if !it.SeekGE(versionKey(middle)) || len(it.Key()) != headerKeyBytes {
+			return 0, corruptf("no header follows version %d", middle-1)
+		}
+		found := versionOf(it.Key())
+		h, err := decodeHeader(it.Value())
 		if err != nil {
 			return 0, err
 		}
 		if h.time.Before(t) {
-			low = held + 1
+			low = found + 1
 		} else {
-			version, high = held, middle
+			version = found
+			high = middle
 		}
 	}
 	return version, nil

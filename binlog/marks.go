@@ -12,7 +12,7 @@ import (
 // never took effect. No later read shows them, and a rewrite drops them. A mark cannot be undone.
 func (l *Log) MarkDeleted(version uint64, rows ...uint32) (err error) {
 	defer l.annotate(&err)
-	if err := l.beginWrite(); err != nil {
+	if err := l.lockWriter(); err != nil {
 		return err
 	}
 	defer l.endWrite(&err)
@@ -118,7 +118,7 @@ func (l *Log) writeMarks(id commitID, m marks) error {
 	if added, err := l.addMarks(&batch, id, m); !added {
 		return err
 	}
-	return l.store.db.Apply(&batch)
+	return l.commit(&batch)
 }
 
 // mayBeMarked never says no for a marked version. It takes no lock, since the engine asks it while

@@ -14,7 +14,8 @@ const (
 	metaCursor    = 'c' // by name: the version that a consumer needs next
 	metaMarks     = 'd' // by version and digest: a delete vector
 	metaOrigin    = 'o' // the version and origin of the newest commit, once that has expired
-	metaRetention = 'r'
+	metaRetention = 'r' // the last kind, which Reset keeps
+	metaReset     = 'x' // under no log's prefix, by name: a log whose Reset has begun
 )
 
 // metaKeys is the start of a log's keys in the meta family: the length of its name, and the name.

@@ -43,30 +43,39 @@ func (m Mode) String() string {
 //
 // Rows without a key pass through. A Truncate discards what came before it, and is given first.
 // MinDelta reads the range twice, and keeps each key and its first Before in memory.
-func (l *Log) Read(r Range, m Mode) iter.Seq2[Change, error] {
+func (l *Log) Read(r Range, m Mode) iter.Seq2[Change, error] { return l.changes(r, m, resolve) }
+
+// A resolver fills in a range's open ends, and checks that it may be read. It may return an inverted range.
+type resolver func(r Range, held rangeSet, floor uint64) (Range, error)
+
+func (l *Log) changes(r Range, m Mode, resolve resolver) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		more := true
-		err := l.read(r, m, func(c *Change) bool {
+		err := l.read(r, m, resolve, func(c *Change) bool {
 			more = yield(*c, nil)
 			return more
 		})
-		if l.annotate(&err); err != nil && more {
+		if err != nil && more {
+			l.annotate(&err)
 			yield(Change{}, err)
 		}
 	}
 }
 
-func (l *Log) read(r Range, m Mode, yield func(*Change) bool) error {
+func (l *Log) read(r Range, m Mode, resolve resolver, yield func(*Change) bool) error {
 	if m < Detail || m > AppendOnly {
 		return base.Invalid("unknown read mode %d", int(m))
 	}
-	v, err := l.view()
+	v, err := l.viewOf(func(held rangeSet, floor uint64) (_ Range, err error) {
+		r, err = resolve(r, held, floor)
+		return r, err
+	})
 	if err != nil {
 		return err
 	}
 	defer v.close()
-	if r, err = v.resolve(r); err != nil || r.First > r.Last {
-		return err
+	if r.First > r.Last {
+		return nil
 	}
 	switch m {
 	case MinDelta:
@@ -78,25 +87,26 @@ func (l *Log) read(r Range, m Mode, yield func(*Change) bool) error {
 	}
 }
 
-// resolve fills in a range's open ends, and checks that it is held. It may return an inverted range.
-func (v *view) resolve(r Range) (Range, error) {
-	next := nextVersion(v.held, v.floor)
+// resolve is the resolver that allows every held version.
+func resolve(r Range, held rangeSet, floor uint64) (Range, error) {
+	next := nextVersion(held, floor)
 	if r.First == 0 {
-		if r.First = next; len(v.held) > 0 {
-			r.First = v.held[0].First
+		r.First = next
+		if len(held) > 0 {
+			r.First = max(held[0].First, floor)
 		}
 		if r.Last != 0 {
 			r.First = min(r.First, r.Last)
 		}
 	}
 	if r.Last == 0 && r.First != next {
-		stretch, _ := v.held.stretch(r.First)
+		stretch, _ := held.stretch(r.First)
 		r.Last = max(stretch.Last, r.First)
 	}
 	if r.First > r.Last {
 		return r, nil
 	}
-	return r, requireHeld(v.held, v.floor, r)
+	return r, requireHeld(held, floor, r)
 }
 
 // scan yields the rows of a held range that are not marked.
@@ -141,8 +151,7 @@ type markScanner struct {
 
 func (v *view) markScanner(r Range) (markScanner, error) {
 	l := v.log
-	// An Expire since the snapshot may have forgotten which of the older versions had marks.
-	if !l.mayBeMarked(r) && l.Floor() <= r.First {
+	if !v.marked.touches(r) {
 		return markScanner{}, nil
 	}
 	it, err := v.snapshot.NewIter(l.store.meta, l.keys.marksFrom(r.First), l.keys.marksFrom(r.Last+1))

@@ -32,18 +32,18 @@ func (l *Log) SetRetention(r Retention) (err error) {
 	case l.store.retentionWake <- struct{}{}:
 	default:
 	}
-	return l.trim(l.store.life)
+	return l.trim(l.store.life.Context())
 }
 
 func (l *Log) storeRetention(r Retention) (err error) {
 	// Wait out a pass under the old limits, or it could expire what the new ones keep.
 	l.trimmer.mu.Lock()
 	defer l.trimmer.mu.Unlock()
-	if err := l.beginWrite(); err != nil {
+	if err := l.lockWriter(); err != nil {
 		return err
 	}
 	defer l.endWrite(&err)
-	if err := l.store.meta.Set(l.keys.of(metaRetention), r.encode()); err != nil {
+	if err := l.setMeta(l.keys.of(metaRetention), r.encode()); err != nil {
 		return err
 	}
 	l.update(func() { l.retention = r })
@@ -70,7 +70,6 @@ func decodeRetention(value []byte) (Retention, error) {
 
 // retentionLoop trims the logs until the store closes. It sleeps for good while none has a limit.
 func (s *Store) retentionLoop() {
-	defer s.tasks.Done()
 	const (
 		interval  = time.Second
 		restRatio = 10 // With many logs a pass is many fsyncs, which must not crowd out appends.
@@ -78,7 +77,7 @@ func (s *Store) retentionLoop() {
 	for pause := interval; ; {
 		select {
 		case <-time.After(pause):
-		case <-s.life.Done():
+		case <-s.life.Context().Done():
 			return
 		}
 		start := time.Now()
@@ -89,7 +88,7 @@ func (s *Store) retentionLoop() {
 		}
 		select {
 		case <-s.retentionWake:
-		case <-s.life.Done():
+		case <-s.life.Context().Done():
 			return
 		}
 	}
@@ -102,7 +101,7 @@ func (s *Store) trimLogs() (active bool) {
 			continue
 		}
 		active = true
-		err := l.trim(s.life)
+		err := l.trim(s.life.Context())
 		if err != nil && s.life.Err() == nil && !errors.Is(err, lsm.ErrClosed) {
 			l.logError("retention failed", err)
 		}

@@ -76,7 +76,7 @@ func (s *markSpool) storeBatch(pending map[commitID]marks) error {
 			return err
 		}
 	}
-	return l.store.db.Apply(&batch)
+	return l.commit(&batch)
 }
 
 func (s *markSpool) discard() {

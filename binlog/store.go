@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -18,12 +19,18 @@ const (
 	application     = "binlog"
 	metaFamily      = "meta"
 	logFamilyPrefix = "log/"
+	ownFamilyPrefix = "own/"
 )
 
 // Options configure a store. The zero value is a good default.
 type Options struct {
 	Compaction compaction.Tiered // for every log; it may differ from one Open to the next
-	Engine     lsm.Options       // but for Family and Application, which the store sets
+	// Engine configures the database. The store sets its Application, and asks its Family only about
+	// the caller's own families, by the names given to [Store.Family].
+	Engine lsm.Options
+	// RetainFrom returns the lowest version that a log's [Retention] must keep, for a consumer that may
+	// lose none. It holds back every limit, but not [Log.Expire]. It must not call the log.
+	RetainFrom func(log string) uint64
 }
 
 // Store is a folder of logs.
@@ -33,72 +40,88 @@ type Store struct {
 	fs         vfs.FS
 	readOnly   bool
 	syncWrites bool
-	logger     *slog.Logger // may be nil
+	logger     *slog.Logger            // may be nil
+	retainFrom func(log string) uint64 // may be nil
 
 	// logs maps names to *Log. The engine's callbacks read it, and so must not need mu.
 	logs sync.Map
-	mu   sync.Mutex // orders making and dropping logs, starting tasks, and Close
+	mu   sync.Mutex // orders making and dropping logs, and Close
 
-	life          context.Context // ends at Close
-	end           context.CancelFunc
-	tasks         sync.WaitGroup // the retention loop, exports, clones and writes that are yet to sync
+	life          *lifetime.Lifetime // of the retention loop, exports and clones
 	retentionWake chan struct{}
 }
 
 // Open opens the store in dir, and makes it if it is absent.
 func Open(dir string, opts *Options) (*Store, error) {
-	if opts == nil {
-		opts = &Options{}
+	var given Options
+	if opts != nil {
+		given = *opts
 	}
-	s := &Store{readOnly: opts.Engine.ReadOnly, logger: opts.Engine.Logger, retentionWake: make(chan struct{}, 1)}
-	engine, policy := opts.Engine, opts.Compaction
+	engine := given.Engine
 	engine.Application = application
-	s.fs = engine.FS
+	s := &Store{
+		fs: engine.FS, readOnly: engine.ReadOnly, syncWrites: engine.SyncWrites, logger: engine.Logger,
+		retainFrom: given.RetainFrom, life: lifetime.New(), retentionWake: make(chan struct{}, 1),
+	}
 	if s.fs == nil {
 		s.fs = vfs.OS{}
 	}
-	s.syncWrites, engine.SyncWrites = engine.SyncWrites, false // Log.endWrite does it, outside the log's lock.
-	engine.Family = func(name string) lsm.FamilyOptions { return s.familyOptions(name, policy) }
-	var err error
-	if s.db, err = lsm.Open(dir, &engine); err != nil {
+	engine.Family = func(name string) lsm.FamilyOptions { return s.familyOptions(name, &given) }
+	db, err := lsm.Open(dir, &engine)
+	if err != nil {
 		return nil, err
 	}
+	s.db = db
 	if err := s.loadLogs(); err != nil {
-		return nil, errors.Join(err, s.db.Close())
+		return nil, errors.Join(err, db.Close())
 	}
-	s.life, s.end = context.WithCancel(context.Background())
 	if !s.readOnly {
-		s.tasks.Add(1)
-		go s.retentionLoop()
+		s.life.Go(s.retentionLoop)
 	}
 	return s, nil
 }
 
-func (s *Store) familyOptions(family string, policy compaction.Tiered) lsm.FamilyOptions {
-	name, isLog := strings.CutPrefix(family, logFamilyPrefix)
-	if !isLog {
-		return lsm.FamilyOptions{}
+func (s *Store) familyOptions(family string, opts *Options) lsm.FamilyOptions {
+	if name, isLog := strings.CutPrefix(family, logFamilyPrefix); isLog {
+		hooks := logHooks{s, name}
+		return lsm.FamilyOptions{Policy: opts.Compaction, Ordered: hooks, CompactionFilterFactory: hooks}
 	}
-	hooks := logHooks{s, name}
-	return lsm.FamilyOptions{Policy: policy, Ordered: hooks, CompactionFilterFactory: hooks}
+	if name, isOwn := strings.CutPrefix(family, ownFamilyPrefix); isOwn && opts.Engine.Family != nil {
+		return opts.Engine.Family(name)
+	}
+	return lsm.FamilyOptions{}
 }
 
 func (s *Store) loadLogs() (err error) {
-	families := s.db.Families()
-	if s.readOnly && len(families) == 0 {
+	if s.readOnly && len(s.db.Families()) == 0 {
 		return nil
 	}
-	if s.meta, err = s.db.Family(metaFamily); err != nil {
+	s.meta, err = s.db.Family(metaFamily)
+	if err != nil {
 		return err
 	}
-	for _, family := range families {
-		if name, isLog := strings.CutPrefix(family, logFamilyPrefix); isLog {
-			if _, err := s.loadLog(name); err != nil {
-				return err
-			}
+	if !s.readOnly {
+		if err := s.finishResets(); err != nil {
+			return err
+		}
+	}
+	for _, name := range s.familiesUnder(logFamilyPrefix) {
+		if _, err := s.loadLog(name); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// familiesUnder returns the rest of each family's name that starts with prefix, sorted.
+func (s *Store) familiesUnder(prefix string) []string {
+	var names []string
+	for _, family := range s.db.Families() {
+		if name, found := strings.CutPrefix(family, prefix); found {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (s *Store) loaded(name string) *Log {
@@ -187,7 +210,11 @@ func (s *Store) Sync() error { return s.db.Sync() }
 // Flush turns the commits that are in memory into rowsets.
 func (s *Store) Flush() error { return s.db.Flush() }
 
-// Metrics returns the engine's metrics. A log's family is "log/" and its name.
+// Err returns why writes have stopped, or nil.
+func (s *Store) Err() error { return s.db.Err() }
+
+// Metrics returns the engine's metrics. A log's family is "log/" and its name, and one of the
+// caller's own is "own/" and its name.
 func (s *Store) Metrics() lsm.Metrics { return s.db.Metrics() }
 
 // Checkpoint writes a copy of the store that [Open] can open, by hard links where possible.
@@ -196,33 +223,25 @@ func (s *Store) Checkpoint(dir string) error { return s.db.Checkpoint(dir) }
 // Close stops the store's exports, clones and waits, and closes the engine.
 func (s *Store) Close() error {
 	s.mu.Lock()
-	s.end()
+	s.life.End()
 	s.mu.Unlock()
 	for _, l := range s.allLogs() {
 		l.close()
 	}
-	s.tasks.Wait() // A clone must have removed its staged files before the folder is unlocked.
+	s.life.Wait() // A clone must have removed its staged files before the folder is unlocked.
 	return s.db.Close()
 }
 
 // startTask registers work that Close must stop and wait for. The context ends with ctx, with the
 // store or with done.
 func (s *Store) startTask(ctx context.Context) (task context.Context, done func(), err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if err := s.interrupted(ctx); err != nil {
 		return nil, nil, err
 	}
-	s.tasks.Add(1)
-	task, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.life, func() { cancel(lsm.ErrClosed) })
-	return task, func() { stop(); cancel(nil); s.tasks.Done() }, nil
+	return s.life.Task(ctx)
 }
 
 // interrupted returns why a task started under ctx must stop, or nil.
 func (s *Store) interrupted(ctx context.Context) error {
-	if s.life.Err() != nil {
-		return lsm.ErrClosed
-	}
-	return ctx.Err()
+	return firstError(s.life.Err(), ctx.Err())
 }

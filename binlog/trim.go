@@ -11,7 +11,10 @@ import (
 // limits reads nothing.
 type trimmer struct {
 	mu sync.Mutex // one pass at a time; taken before Log.writer
+	trimState
+}
 
+type trimState struct {
 	youngVersion uint64 // where the age limit last stopped
 	youngTime    time.Time
 
@@ -61,7 +64,14 @@ func (l *Log) applyLimits(v *view, byAge, byCount, byBytes uint64) error {
 			byAge = min(byAge, gap.First)
 		}
 	}
-	return l.raiseFloor(max(l.heldBack(max(byAge, byCount)), byBytes))
+	floor := max(l.heldBack(max(byAge, byCount)), byBytes)
+	if retainFrom := l.store.retainFrom; retainFrom != nil {
+		floor = min(floor, retainFrom(l.name))
+	}
+	if floor < byBytes {
+		l.trimmer.measured = false // The log stays over its limit, so the next pass must try again.
+	}
+	return l.raiseFloor(floor)
 }
 
 func floorByCount(held rangeSet, limit int64) uint64 {

@@ -9,13 +9,21 @@ import (
 // view is a log at one moment: its rows, marks, versions and floor.
 type view struct {
 	log         *Log
+	family      *lsm.Family
 	snapshot    *lsm.Snapshot
-	held        rangeSet
+	held        rangeSet // or as much of it as the view was made for
+	marked      rangeSet // a superset of the versions with marks
 	floor       uint64
 	lastExpired versionOrigin
 }
 
+// view returns a view of all versions. It costs in proportion to the log's gaps.
 func (l *Log) view() (*view, error) {
+	return l.viewOf(func(rangeSet, uint64) (Range, error) { return Range{1, maxVersion}, nil })
+}
+
+// viewOf returns a view of the range that pick chooses, under l.mu, from the held versions and the floor.
+func (l *Log) viewOf(pick func(held rangeSet, floor uint64) (Range, error)) (*view, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -25,17 +33,27 @@ func (l *Log) view() (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	// An Expire in progress may have raised the engine's mark already. Read after the snapshot, the
+	// An Expire in progress may have raised the tide mark already. Read after the snapshot, the
 	// floor is never below what the snapshot hides.
 	floor := max(l.floor, l.family.TideMark())
-	return &view{l, snapshot, l.held.within(Range{floor, maxVersion}), floor, l.lastExpired}, nil
+	v := &view{log: l, family: l.family, snapshot: snapshot, floor: floor, lastExpired: l.lastExpired}
+	if marked := l.marked.Load(); marked != nil {
+		v.marked = *marked
+	}
+	r, err := pick(l.held.from(floor), floor)
+	if err != nil {
+		v.close()
+		return nil, err
+	}
+	v.held = l.held.within(Range{max(r.First, floor), r.Last})
+	return v, nil
 }
 
 // close releases the snapshot. That fails only once the store is closed, which has released it too.
 func (v *view) close() { _ = v.snapshot.Close() }
 
 func (v *view) header(version uint64) (header, error) {
-	value, err := v.snapshot.Get(v.log.family, versionKey(version))
+	value, err := v.snapshot.Get(v.family, versionKey(version))
 	return foundHeader(version, value, err)
 }
 
@@ -58,7 +76,7 @@ func (v *view) eachEntry(r Range, visit func(key, value []byte) error) error {
 }
 
 func (v *view) entries(r Range) (*lsm.Iter, error) {
-	return v.snapshot.NewIter(v.log.family, versionKey(r.First), versionKey(r.Last+1))
+	return v.snapshot.NewIter(v.family, versionKey(r.First), versionKey(r.Last+1))
 }
 
 // eachMarks visits the stored delete vectors of the held versions.
@@ -94,7 +112,7 @@ func (p piece) whole() bool {
 
 // piecesOf returns where some held versions are stored, in ascending order. What no table holds is in memory.
 func (v *view) piecesOf(versions rangeSet) ([]piece, error) {
-	extents, err := v.snapshot.Extents(v.log.family)
+	extents, err := v.snapshot.Extents(v.family)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,13 @@ import (
 // Version 0 means the next to be appended.
 func (l *Log) Wait(ctx context.Context, version uint64) (err error) {
 	defer l.annotate(&err)
+	return l.wait(ctx, &version)
+}
+
+// wait is Wait. It replaces a version of 0 by the one that it waited for.
+func (l *Log) wait(ctx context.Context, version *uint64) error {
 	for {
-		changed, err := l.watch(&version)
+		changed, err := l.watch(version)
 		if changed == nil {
 			return err
 		}
