@@ -1,0 +1,201 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/base"
+)
+
+// Clone brings the table up to a source: its rows, its log and its delete vectors. If the source's log
+// reaches back to this table's version, only the missing versions move, and the table replays them. A table
+// that is new or further behind gets a snapshot of the rows with the source's log.
+//
+// Both sides may be in use meanwhile, and what Clone stored is durable when it succeeds. One that fails leaves
+// the table at a version that the source had. A source with another history gives [binlog.ErrConflict], and
+// changes nothing. [binlog.WithProgress] reports the bytes as they come.
+//
+// The source may also give the export of a plain log, which the table replays.
+func (t *Table) Clone(ctx context.Context, from Source) (binlog.CloneStats, error) {
+	return t.clone(ctx, from, false)
+}
+
+// Replace makes the table a copy of a source, whatever it held: also another history, or later versions. The
+// old rows and log stay until all of the new have arrived. The log's cursors are dropped.
+func (t *Table) Replace(ctx context.Context, from Source) (binlog.CloneStats, error) {
+	return t.clone(ctx, from, true)
+}
+
+// clone is one call of Clone or Replace.
+type clone struct {
+	table   *Table
+	ctx     context.Context
+	replace bool
+
+	// The table when the clone began.
+	have    request
+	lineage lineage
+
+	stream   streamReader
+	opening  *opening
+	progress binlog.Progress
+	report   func(binlog.Progress)
+}
+
+func (t *Table) clone(ctx context.Context, from Source, replace bool) (_ binlog.CloneStats, err error) {
+	defer t.annotate(&err)
+	if local, isLocal := from.(*Table); from == nil || isLocal && local == nil {
+		return binlog.CloneStats{}, base.Invalid("a clone needs a source")
+	}
+	task, done, err := t.store.life.Task(ctx)
+	if err != nil {
+		return binlog.CloneStats{}, err
+	}
+	defer done()
+	if err := t.cloning.take(task); err != nil {
+		return binlog.CloneStats{}, err
+	}
+	defer t.cloning.release()
+	c := &clone{table: t, ctx: task, replace: replace, report: binlog.ProgressFunc(ctx)}
+	if err := c.run(from); err != nil {
+		return c.progress.CloneStats, cmp.Or(t.store.life.Err(), ctx.Err(), err)
+	}
+	c.progress.BytesTotal = c.progress.BytesCopied + c.progress.BytesLinked
+	c.report(c.progress)
+	return c.progress.CloneStats, nil
+}
+
+func (c *clone) run(from Source) error {
+	if err := c.whileLocked(c.noteHeld); err != nil {
+		return err
+	}
+	stream, err := from.Export(c.ctx, c.have.encode())
+	if err != nil {
+		return err
+	}
+	closeStream := sync.OnceFunc(func() { _ = stream.Close() }) // The checksums say whether it was whole.
+	defer closeStream()
+	defer context.AfterFunc(c.ctx, closeStream)()
+	c.stream.from = stream
+
+	magic, err := c.stream.take(int64(len(streamMagic)))
+	switch {
+	case err != nil:
+		return err
+	case string(magic) == logStreamMagic && c.replace:
+		return base.Invalid("the export is of a plain log, which cannot replace a table")
+	case string(magic) == logStreamMagic:
+		c.stream.from = io.MultiReader(strings.NewReader(logStreamMagic), stream)
+		return c.fetchVersions()
+	case string(magic) != streamMagic:
+		return corruptf("not an export stream: it starts with %q", magic)
+	}
+	frame, err := c.stream.frame()
+	if err == nil {
+		c.opening, err = decodeOpening(frame)
+	}
+	if err != nil {
+		return err
+	}
+	needsRows, err := c.plan()
+	if err != nil {
+		return err
+	} else if needsRows {
+		return c.fetchSnapshot()
+	}
+	if err := c.stream.eachRow(func(_, _ []byte) {}, func(int) error { return nil }); err != nil {
+		return err
+	}
+	return c.fetchVersions()
+}
+
+// whileLocked runs work under the table's writer lock, once the rows are up to date.
+func (c *clone) whileLocked(work func() error) error {
+	t := c.table
+	if err := t.lockToWrite(c.ctx); err != nil {
+		return err
+	}
+	defer t.writer.release()
+	// A table that is to be replaced need not be sound, and a clone may fill a gap.
+	if err := t.catchUp(); err != nil && !errors.Is(err, errGap) && !c.replace {
+		return err
+	}
+	return work()
+}
+
+func (c *clone) noteHeld() error {
+	t := c.table
+	if c.replace {
+		return nil
+	}
+	c.lineage = t.lineage
+	c.have.version = t.state.version
+	if floor := t.log.Floor(); floor > 1 {
+		c.have.have = []binlog.Range{{First: 1, Last: floor - 1}}
+	}
+	c.have.have = append(c.have.have, t.log.Versions()...)
+	return nil
+}
+
+// plan decides between a snapshot and the missing versions.
+func (c *clone) plan() (needsRows bool, err error) {
+	o, log, version := c.opening, c.table.log, c.have.version
+	shared := min(version, o.state.version)
+	logsCompare := shared >= max(o.logStart, log.Floor())
+	if !logsCompare && c.lineage.contradicts(o.lineage, shared) {
+		return false, fmt.Errorf("%w: the source's version %d was written elsewhere", binlog.ErrConflict, shared)
+	}
+	needsRows = c.replace || !o.bridges(version) || o.hasRows && o.state.version > 0 && log.Next() == 1
+	if needsRows && !o.hasRows {
+		return false, fmt.Errorf("%w: the export has no rows, and its log starts at version %d", binlog.ErrExpired, o.logStart)
+	}
+	return needsRows, nil
+}
+
+// fetchVersions fills the log, and replays as much as has arrived.
+func (c *clone) fetchVersions() error {
+	t := c.table
+	if err := c.fetchLog(t.log); err != nil {
+		return errors.Join(err, t.refresh())
+	}
+	err := c.whileLocked(func() error {
+		if c.opening == nil || t.state.version != c.opening.state.version || slices.Equal(t.lineage, c.opening.lineage) {
+			return nil
+		}
+		if err := t.store.saveState(t.rows.Load(), t.state, c.opening.lineage); err != nil {
+			return err
+		}
+		t.publish(t.state, c.opening.lineage)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return t.store.logs.Sync()
+}
+
+// fetchLog clones the rest of the stream into a log.
+func (c *clone) fetchLog(log *binlog.Log) error {
+	rowBytes := c.progress.BytesCopied
+	ctx := binlog.WithProgress(c.ctx, func(p binlog.Progress) {
+		c.progress.BytesCopied = rowBytes + p.BytesCopied
+		c.progress.BytesTotal = max(c.progress.BytesTotal, rowBytes+p.BytesTotal)
+		c.report(c.progress)
+	})
+	_, err := log.Clone(ctx, openStream{c.stream.from})
+	return err
+}
+
+// openStream is a log's source that has been opened already. The table's clone closes it.
+type openStream struct{ io.Reader }
+
+func (s openStream) Export(context.Context, []binlog.Range) (io.ReadCloser, error) {
+	return io.NopCloser(s), nil
+}

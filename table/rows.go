@@ -1,0 +1,101 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"iter"
+
+	"github.com/tidemark/tidemark/lsm"
+)
+
+// The first byte of each key in a family of rows. keyless.go explains all but the first.
+const (
+	keyedTag   = 'k' // and the row's key: its value
+	keylessTag = 'b'
+	indexTag   = 'h'
+	counterTag = 'n'
+)
+
+func appendKeyed(dst, key []byte) []byte { return append(append(dst, keyedTag), key...) }
+
+// entries is keys and values in order. Their bytes hold until the next step, and an error comes last.
+type entries = iter.Seq2[Row, error]
+
+// reader reads a family of rows by its tagged keys. The value of a key that exists is never nil.
+type reader interface {
+	// get returns bytes that must not be changed, or nil if the key is absent.
+	get(key []byte) ([]byte, error)
+	scan(lower, upper []byte) entries
+}
+
+// stored reads a family: as it is now, or in a snapshot if there is one. With no family it is empty.
+type stored struct {
+	family   *lsm.Family
+	snapshot *lsm.Snapshot
+}
+
+func (s stored) get(key []byte) (value []byte, err error) {
+	switch {
+	case s.family == nil:
+		return nil, nil
+	case s.snapshot == nil:
+		value, err = s.family.Get(key)
+	default:
+		value, err = s.snapshot.Get(s.family, key)
+	}
+	if err == nil {
+		return notNil(value), nil
+	} else if errors.Is(err, lsm.ErrNotFound) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+func (s stored) scan(lower, upper []byte) entries {
+	return func(yield func(Row, error) bool) {
+		var it *lsm.Iter
+		var err error
+		switch {
+		case s.family == nil:
+			return
+		case s.snapshot == nil:
+			it, err = s.family.NewIter(lower, upper)
+		default:
+			it, err = s.snapshot.NewIter(s.family, lower, upper)
+		}
+		if err != nil {
+			yield(Row{}, err)
+			return
+		}
+		defer it.Close()
+		for it.Next() {
+			if !yield(Row{it.Key(), notNil(it.Value())}, nil) {
+				return
+			}
+		}
+		if err := it.Err(); err != nil {
+			yield(Row{}, err)
+		}
+	}
+}
+
+// getRow returns a value that is the caller's to change.
+func getRow(from reader, key []byte) ([]byte, error) {
+	value, err := from.get(appendKeyed(make([]byte, 0, 1+len(key)), key))
+	if err != nil {
+		return nil, err
+	} else if value == nil {
+		return nil, lsm.ErrNotFound
+	}
+	if _, copied := from.(stored); copied {
+		return value, nil
+	}
+	return bytes.Clone(value), nil
+}
+
+func notNil(value []byte) []byte {
+	if value == nil {
+		return []byte{}
+	}
+	return value
+}
