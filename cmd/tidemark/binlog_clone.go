@@ -6,82 +6,80 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidemark/tidemark/binlog"
-	"github.com/tidemark/tidemark/binlog/clonehttp"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/replica"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
+	"github.com/tidemark/tidemark/internal/httpguard"
 	"github.com/tidemark/tidemark/lsm"
 )
 
 type cloneFlags struct {
-	follow   bool
-	interval time.Duration
-	token    func() (string, error)
+	follow            bool
+	interval, timeout time.Duration
+	token             func() (string, error)
 }
 
 func binlogCloneCommand() command {
 	return command{
 		name:    "binlog clone",
-		args:    "DB LOG SOURCE",
-		summary: "fetch the versions that a log lacks from a URL, a database or an exported file",
-		details: `DB and LOG are made if absent, and what LOG already holds stays in place. A clone that is
-cut off leaves a valid log, and the next one fetches the rest.`,
+		args:    "DB [LOG] SOURCE",
+		summary: "fetch what a log or table lacks from a URL, a database or an exported file",
+		details: `Without LOG it takes all that the source has. DB and its logs are made if absent, and what they
+hold stays in place. Rows come too where the source keeps them. A clone that is cut off
+leaves a valid log, and the next one fetches the rest.`,
 		example: "tidemark binlog clone replica.db public.items items.export\n" +
-			"tidemark binlog clone --follow replica.db public.items http://127.0.0.1:7420",
+			"tidemark binlog clone --follow replica.db http://127.0.0.1:7420",
 		json: true,
 		setup: func(flags *flag.FlagSet) action {
 			f := &cloneFlags{token: tokenFlag(flags)}
-			flags.BoolVar(&f.follow, "follow", false, "keep cloning from a URL, until Ctrl-C")
+			flags.BoolVar(&f.follow, "follow", false, "keep cloning from a URL, also through outages, until Ctrl-C")
 			flags.DurationVar(&f.interval, "interval", time.Second, "with --follow, wait for `DURATION` between clones")
+			flags.DurationVar(&f.timeout, "timeout", httpguard.DefaultPatience, "give up on a URL that is silent for `DURATION`")
 			return f.run
 		},
 	}
 }
 
-func (f *cloneFlags) run(ctx context.Context, c *console, args []string) error {
-	dir, from := args[0], args[2]
-	name, err := unescape(args[1])
+func (f *cloneFlags) run(ctx context.Context, c *console, args []string) (err error) {
+	dir, from := args[0], args[len(args)-1]
+	var name []byte // empty for all
+	if len(args) == 3 {
+		name, err = unescape(args[1])
+	}
 	switch {
 	case err != nil:
 		return err
+	case len(args) == 3 && len(name) == 0:
+		return usagef("LOG is empty; leave it out to clone every log")
 	case f.follow && !isURL(from):
-		return usagef("--follow needs the URL of a 'binlog serve', since a file or a closed database does not grow")
-	case f.interval <= 0:
-		return usagef("--interval must be above zero")
+		return usagef("--follow needs the URL of a 'binlog serve'")
+	case f.interval <= 0 || f.timeout <= 0:
+		return usagef("--interval and --timeout must be above zero")
 	case samePath(dir, from):
 		return usagef("DB and SOURCE are the same database")
 	}
-	return f.withSource(c, from, args[1], func(source binlog.Source) error {
-		return withBinlog(c, dir, create, func(store *binlog.Store) error {
-			isNew := !slices.Contains(store.Logs(), string(name))
-			log, err := store.Log(string(name))
-			if err != nil {
-				return err
-			}
-			if err = f.clone(ctx, c, log, source); err != nil && isNew && len(log.Versions()) == 0 {
-				err = errors.Join(err, store.DropLog(log.Name()))
-			}
-			if err != nil {
-				return fmt.Errorf("cloning from %s: %w", withoutPassword(from), err)
+	return f.withSource(c, from, string(name), func(source replica.Source) error {
+		return withLogStore(c, dir, create, func(store *stores.LogStore) error {
+			if err := f.clone(ctx, c, store, source); err != nil {
+				return explainCloneError(fmt.Errorf("cloning from %s: %w", withoutPassword(from), err))
 			}
 			return nil
 		})
 	})
 }
 
-func (f *cloneFlags) withSource(c *console, from, logArg string, use func(binlog.Source) error) error {
+func (f *cloneFlags) withSource(c *console, from, name string, use func(replica.Source) error) error {
 	if isURL(from) {
 		token, err := f.token()
 		if err != nil {
 			return err
 		}
-		name, _ := unescape(logArg) // The caller has checked it.
-		return use(clonehttp.Source(&http.Client{Transport: outageTransport{}}, from, string(name), token))
+		return use(replica.FromURL(from, token, name))
 	}
 	info, err := os.Stat(from)
 	switch {
@@ -89,46 +87,36 @@ func (f *cloneFlags) withSource(c *console, from, logArg string, use func(binlog
 		return fmt.Errorf("%s does not exist; a URL starts with http:// or https://", from)
 	case err != nil:
 		return describePathError(from, err)
-	case info.IsDir():
-		return withLog(c, from, logArg, func(log *binlog.Log) error { return use(log) })
-	default:
-		return use(binlog.FileSource(from))
+	case !info.IsDir() && name == "":
+		return usagef("LOG is missing, and an export does not hold its name")
+	case !info.IsDir():
+		return use(replica.FromFile(from, name))
 	}
+	return withLogStore(c, from, readOnly, func(store *stores.LogStore) error {
+		if _, err := existingLog(store.Store, escape(name)); err != nil && name != "" {
+			return err
+		}
+		return use(replica.FromStore(store, name))
+	})
 }
 
-// clone reports the first round, and when following, each later one that brings versions.
-func (f *cloneFlags) clone(ctx context.Context, c *console, log *binlog.Log, source binlog.Source) error {
-	for first, reachable := true, true; ; first = false {
-		held := log.Versions()
-		stats, err := cloneOnce(ctx, c, log, source)
-		switch {
-		case f.follow && ctx.Err() != nil:
-			return nil
-		case err != nil && (first || !isOutage(err)):
-			return explainCloneError(err)
-		case err != nil && reachable:
-			c.warnf("lost the source, and will keep trying: %v", err)
-		case err == nil && (first || !slices.Equal(held, log.Versions())):
-			if err := printCloned(c, log, stats); err != nil || !f.follow {
-				return err
-			}
-		}
-		reachable = err == nil
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(f.interval):
-		}
-	}
-}
-
-func cloneOnce(ctx context.Context, c *console, log *binlog.Log, source binlog.Source) (binlog.CloneStats, error) {
+func (f *cloneFlags) clone(ctx context.Context, c *console, store *stores.LogStore, source replica.Source) error {
 	progress := c.startProgress("cloning", 0)
 	defer progress.stop()
-	return log.Clone(binlog.WithProgress(ctx, func(p binlog.Progress) {
+	ctx = binlog.WithProgress(httpguard.WithPatience(ctx, f.timeout), func(p binlog.Progress) {
 		progress.done.Store(p.BytesCopied + p.BytesLinked)
 		progress.total.Store(p.BytesTotal)
-	}), source)
+	})
+	r := replica.Replica{Store: store, Source: source, Warnf: c.warnf}
+	r.Cloned = func(log *binlog.Log, stats binlog.CloneStats) error {
+		progress.done.Store(0)
+		progress.total.Store(0)
+		return printCloned(c, log, stats)
+	}
+	if f.follow {
+		return r.Follow(ctx, f.interval)
+	}
+	return r.Clone(ctx)
 }
 
 func explainCloneError(err error) error {

@@ -3,13 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -21,11 +22,14 @@ func binlogExportCommand() command {
 		details: "The file is checksummed, and gets its name only once it is whole. 'binlog clone' restores it.",
 		example: "tidemark binlog export changes.db public.items items.export",
 		json:    true,
-		setup:   withoutFlags(exportLog),
+		setup: func(flags *flag.FlagSet) action {
+			withRows := flags.Bool("rows", false, "export the table: its rows too, which outlive the log's retention")
+			return func(ctx context.Context, c *console, args []string) error { return exportLog(ctx, c, args, *withRows) }
+		},
 	}
 }
 
-func exportLog(ctx context.Context, c *console, args []string) error {
+func exportLog(ctx context.Context, c *console, args []string, withRows bool) error {
 	path := args[2]
 	if path == "-" {
 		return usagef("FILE must be a file's name: an export cannot go to standard output")
@@ -36,8 +40,15 @@ func exportLog(ctx context.Context, c *console, args []string) error {
 	if err := checkNewPath(path); err != nil {
 		return err
 	}
-	return withLog(c, args[0], args[1], func(log *binlog.Log) error {
-		stream, err := log.Export(ctx, nil)
+	return withLogStore(c, args[0], readOnly, func(store *stores.LogStore) error {
+		log, err := existingLog(store.Store, args[1])
+		if err != nil {
+			return err
+		}
+		if !withRows && store.Tables != nil && log.Floor() > 1 {
+			c.warnf("the log's first versions have expired, so the export cannot restore every row; see --rows")
+		}
+		stream, err := store.Export(ctx, log, withRows)
 		if err != nil {
 			return err
 		}

@@ -28,14 +28,20 @@ type rangeJSON struct {
 	Last  uint64 `json:"last"`
 }
 
+type logNameJSON struct {
+	Log       string `json:"log"`
+	LogBase64 []byte `json:"log_base64,omitempty"`
+}
+
+func nameLog(log *binlog.Log) logNameJSON { return logNameJSON{log.Name(), unlessText(log.Name())} }
+
 type logJSON struct {
-	Log       string      `json:"log"`
-	LogBase64 []byte      `json:"log_base64,omitempty"`
-	Versions  []rangeJSON `json:"versions"`
+	logNameJSON
+	Versions []rangeJSON `json:"versions"`
 }
 
 func describeLog(log *binlog.Log) logJSON {
-	described := logJSON{Log: log.Name(), LogBase64: unlessText(log.Name()), Versions: []rangeJSON{}}
+	described := logJSON{nameLog(log), []rangeJSON{}}
 	for _, r := range log.Versions() {
 		described.Versions = append(described.Versions, rangeJSON(r))
 	}
@@ -56,12 +62,12 @@ func formatVersions(ranges []binlog.Range) string {
 
 func listLogs(_ context.Context, c *console, args []string) error {
 	return withBinlog(c, args[0], readOnly, func(store *binlog.Store) error {
-		rows := [][]string{{"LOG", "VERSIONS", "ROWSETS", "SIZE", "CURSORS"}}
-		for _, name := range store.Logs() {
-			log, err := store.Lookup(name)
-			if err != nil {
-				return err
-			}
+		list := c.startList([]string{"LOG", "VERSIONS", "ROWSETS", "SIZE", "CURSORS"}, 2, 3)
+		logs, err := selectLogs(store, nil)
+		if err != nil {
+			return err
+		}
+		for _, log := range logs {
 			result := struct {
 				logJSON
 				Floor   uint64            `json:"floor"`
@@ -73,21 +79,27 @@ func listLogs(_ context.Context, c *console, args []string) error {
 				result.Rowsets++
 				result.Bytes += rowset.Bytes
 			}
-			if c.json {
-				if err := c.printJSON(result); err != nil {
-					return err
-				}
-			}
-			rows = append(rows, []string{
-				escape(name), formatVersions(log.Versions()), formatCount(result.Rowsets), formatSize(result.Bytes),
-				formatCursors(result.Cursors),
-			})
+			list.add(result, escape(log.Name()), formatVersions(log.Versions()), formatCount(result.Rowsets),
+				formatSize(result.Bytes), formatCursors(result.Cursors))
 		}
-		if c.json {
-			return nil
-		}
-		return c.printf("%s", alignColumns(rows, 2, 3))
+		return list.finish()
 	})
+}
+
+// selectLogs returns the log that an optional argument names, or else all.
+func selectLogs(store *binlog.Store, args []string) (logs []*binlog.Log, err error) {
+	if len(args) > 0 {
+		log, err := existingLog(store, args[0])
+		return []*binlog.Log{log}, err
+	}
+	for _, name := range store.Logs() {
+		log, err := store.Lookup(name)
+		if err != nil {
+			return nil, err
+		}
+		logs = append(logs, log)
+	}
+	return logs, nil
 }
 
 func formatCursors(cursors map[string]uint64) string {

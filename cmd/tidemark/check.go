@@ -12,7 +12,8 @@ func checkCommand() command {
 		name:    "check",
 		args:    "DB",
 		summary: "verify every checksum and invariant",
-		details: "It reads the whole database and changes nothing. Damage is a failure that names file and offset.",
+		details: "It reads the whole database and changes nothing. Damage is a failure that names file and offset.\n" +
+			"A table's rows must agree with its log, and a message store must have each message of its queues.",
 		example: "tidemark check index.db",
 		json:    true,
 		setup:   withoutFlags(checkDatabase),

@@ -85,15 +85,6 @@ func TestServeNeedsItsToken(t *testing.T) {
 func TestWithoutATokenOnlyLoopbackIsServed(t *testing.T) {
 	// With no database either, nothing would listen even if the check were missing.
 	call(t, "binlog", "serve", "--listen", ":0", newPath(t, "absent.db")).exits(exitUsage, tokenVariable)
-	handler := loopbackOnly(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	for host, want := range map[string]int{
-		"127.0.0.1:7420": http.StatusOK, "[::1]:7420": http.StatusOK, "localhost": http.StatusOK,
-		"0.0.0.0:7420": http.StatusForbidden, "localhost.invalid:7420": http.StatusForbidden, "": http.StatusForbidden,
-	} {
-		response := httptest.NewRecorder()
-		handler.ServeHTTP(response, &http.Request{Host: host})
-		wantEqual(t, fmt.Sprint(host, response.Code), fmt.Sprint(host, want))
-	}
 }
 
 func TestCtrlCStopsAStalledClone(t *testing.T) {

@@ -11,10 +11,18 @@ func commands() []command {
 		cqDumpCommand(),
 		cqExpireCommand(),
 
+		mqPublishCommand(),
+		mqTailCommand(),
+		mqQueuesCommand(),
+		mqLagCommand(),
+
 		binlogLoadCommand(),
 		binlogLogsCommand(),
 		binlogReadCommand(),
 		binlogStateCommand(),
+		binlogRetainCommand(),
+		binlogCursorsCommand(),
+		binlogDropCursorCommand(),
 		binlogExportCommand(),
 		binlogServeCommand(),
 		binlogCloneCommand(),

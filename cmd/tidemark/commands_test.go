@@ -41,14 +41,18 @@ func TestCommandsAreAsRecorded(t *testing.T) {
 // a new optional argument only adds one.
 func offeredCalls() (lines []string) {
 	for _, cmd := range commands() {
-		call := cmd.name + ":"
-		for _, arg := range strings.Fields(cmd.args) {
-			if strings.HasPrefix(arg, "[") {
-				lines = append(lines, call)
+		names := strings.Fields(cmd.args)
+		for {
+			lines = append(lines, strings.TrimSpace(cmd.name+": "+strings.NewReplacer("[", "", "]", "").Replace(strings.Join(names, " "))))
+			last := len(names) - 1
+			for last >= 0 && !isOptional(names[last]) {
+				last--
 			}
-			call += " " + strings.Trim(arg, "[]")
+			if last < 0 {
+				break
+			}
+			names = slices.Delete(names, last, last+1)
 		}
-		lines = append(lines, call)
 		flags, _ := cmd.declareFlags(&console{})
 		flags.VisitAll(func(f *flag.Flag) {
 			line := cmd.name + ": --" + f.Name

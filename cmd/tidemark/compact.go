@@ -12,9 +12,9 @@ func compactCommand() command {
 		name:    "compact",
 		args:    "DB",
 		summary: "merge sstables now, and drop what has expired or been deleted",
-		details: `A consume queue store or plain database is rewritten in full. A binlog store applies each
-log's retention, and runs the default policy until it picks nothing. A plain database that
-has a merger or stamps is refused, since those are code in the program that made it.`,
+		details: `All is rewritten in full but a binlog, which applies its retention and runs the default policy
+until that picks nothing. A database is refused if a family of the program's own has a merger
+or stamps, since those are code in that program.`,
 		example: "tidemark compact index.db",
 		json:    true,
 		setup:   withoutFlags(compactDatabase),

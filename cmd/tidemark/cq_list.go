@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/cq"
 )
 
@@ -19,7 +20,11 @@ func cqQueuesCommand() command {
 		details: "A queue's live entries have the offsets from FIRST up to, but not including, NEXT.",
 		example: "tidemark cq queues index.db orders",
 		json:    true,
-		setup:   withoutFlags(listQueues),
+		setup: withoutFlags(func(ctx context.Context, c *console, args []string) error {
+			return withQueues(c, args[0], readOnly, func(store *cq.Store) error {
+				return listQueues(ctx, c, store, stores.Queues, args[1:], "ENTRIES")
+			})
+		}),
 	}
 }
 
@@ -49,40 +54,44 @@ type boundedQueue struct {
 	First, Next int64
 }
 
-func listQueues(ctx context.Context, c *console, args []string) error {
-	rows := [][]string{{"QUEUE", "FIRST", "NEXT", "ENTRIES", "TOPIC"}}
-	err := eachQueue(ctx, c, args, byID, func(_ *cq.Store, q boundedQueue) error {
-		if c.json {
-			return c.printJSON(struct {
-				queueJSON
-				First int64 `json:"first"`
-				Next  int64 `json:"next"`
-			}{describeQueue(q.Queue), q.First, q.Next})
-		}
-		rows = append(rows, []string{
-			strconv.Itoa(int(q.ID)), strconv.FormatInt(q.First, 10), strconv.FormatInt(q.Next, 10),
-			formatCount(q.Next - q.First), escape(q.Topic),
-		})
+// A queueIndex is a consume queue store or a message store.
+type queueIndex interface {
+	Topics() ([]string, error)
+	Queues(topic string) ([]cq.Queue, error)
+	Bounds(cq.Queue) (first, next int64, err error)
+}
+
+func listQueues(ctx context.Context, c *console, store queueIndex, kind *stores.Kind, topicArg []string, counted string) error {
+	list := c.startList([]string{"QUEUE", "FIRST", "NEXT", counted, "TOPIC"}, 0, 1, 2, 3)
+	err := eachQueue(ctx, store, kind, topicArg, byID, func(q boundedQueue) error {
+		line := struct {
+			queueJSON
+			First int64 `json:"first"`
+			Next  int64 `json:"next"`
+		}{describeQueue(q.Queue), q.First, q.Next}
+		list.add(line, fmt.Sprint(q.ID), fmt.Sprint(q.First), fmt.Sprint(q.Next), formatCount(q.Next-q.First), escape(q.Topic))
 		return nil
 	})
-	if err != nil || c.json {
+	if err != nil {
 		return err
 	}
-	return c.printf("%s", alignColumns(rows, 0, 1, 2, 3))
+	return list.finish()
 }
 
 func dumpEntries(ctx context.Context, c *console, args []string) error {
 	printer := entryPrinter{console: c}
-	return eachQueue(ctx, c, args, byFolderName, func(store *cq.Store, q boundedQueue) error {
-		for entry, err := range store.Entries(q.Queue, q.First) {
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return err
+	return withQueues(c, args[0], readOnly, func(store *cq.Store) error {
+		return eachQueue(ctx, store, stores.Queues, args[1:], byFolderName, func(q boundedQueue) error {
+			for entry, err := range store.Entries(q.Queue, q.First) {
+				if err := cmp.Or(err, ctx.Err()); err != nil {
+					return err
+				}
+				if err := printer.print(q.Queue, entry); err != nil {
+					return err
+				}
 			}
-			if err := printer.print(q.Queue, entry); err != nil {
-				return err
-			}
-		}
-		return nil
+			return nil
+		})
 	})
 }
 
@@ -93,36 +102,35 @@ func byFolderName(a, b cq.Queue) int {
 	return cmp.Compare(strconv.Itoa(int(a.ID)), strconv.Itoa(int(b.ID)))
 }
 
-// eachQueue visits the queues that the arguments DB [TOPIC] select, by topic and then in order.
+// eachQueue visits the queues of the topic that an optional argument names, or else of every topic.
 func eachQueue(
-	ctx context.Context, c *console, args []string, order func(a, b cq.Queue) int, visit func(*cq.Store, boundedQueue) error,
+	ctx context.Context, store queueIndex, kind *stores.Kind, topicArg []string,
+	order func(a, b cq.Queue) int, visit func(boundedQueue) error,
 ) error {
-	return withQueues(c, args[0], readOnly, func(store *cq.Store) error {
-		topics, err := selectTopics(store, args[1:])
+	topics, err := selectTopics(store, topicArg)
+	if err != nil {
+		return err
+	}
+	for _, topic := range topics {
+		queues, err := queuesOf(store, topic, kind)
 		if err != nil {
 			return err
 		}
-		for _, topic := range topics {
-			queues, err := queuesOf(store, topic)
-			if err != nil {
+		slices.SortFunc(queues, order)
+		for _, queue := range queues {
+			first, next, err := store.Bounds(queue)
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
-			slices.SortFunc(queues, order)
-			for _, queue := range queues {
-				first, next, err := store.Bounds(queue)
-				if err = cmp.Or(err, ctx.Err()); err != nil {
-					return err
-				}
-				if err := visit(store, boundedQueue{queue, first, next}); err != nil {
-					return err
-				}
+			if err := visit(boundedQueue{queue, first, next}); err != nil {
+				return err
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
-func selectTopics(store *cq.Store, args []string) ([]string, error) {
+func selectTopics(store queueIndex, args []string) ([]string, error) {
 	if len(args) == 0 {
 		return store.Topics()
 	}
@@ -131,12 +139,20 @@ func selectTopics(store *cq.Store, args []string) ([]string, error) {
 }
 
 // queuesOf returns the queues of a topic that must exist.
-func queuesOf(store *cq.Store, topic string) ([]cq.Queue, error) {
+func queuesOf(store queueIndex, topic string, kind *stores.Kind) ([]cq.Queue, error) {
 	queues, err := store.Queues(topic)
 	if err == nil && len(queues) == 0 {
-		err = fmt.Errorf("there is no topic \"%s\"; 'tidemark cq queues' lists them", escape(topic))
+		err = fmt.Errorf("there is no topic \"%s\"; 'tidemark %s' lists them", escape(topic), kind.Lister)
 	}
 	return queues, err
+}
+
+func checkQueue(store queueIndex, queue cq.Queue, kind *stores.Kind) error {
+	queues, err := queuesOf(store, queue.Topic, kind)
+	if err == nil && !slices.Contains(queues, queue) {
+		err = fmt.Errorf("topic \"%s\" has no queue %d; 'tidemark %s' lists them", escape(queue.Topic), queue.ID, kind.Lister)
+	}
+	return err
 }
 
 // An entryPrinter has columns of fixed width, since it cannot hold a whole index to measure them.

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"flag"
-	"fmt"
-	"slices"
 	"strconv"
 
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/cq"
 )
 
@@ -65,12 +64,9 @@ func (f *pullFlags) run(ctx context.Context, c *console, args []string) error {
 }
 
 func (f *pullFlags) start(store *cq.Store, queue cq.Queue) (int64, error) {
-	queues, err := queuesOf(store, queue.Topic)
-	switch {
+	switch err := checkQueue(store, queue, stores.Queues); {
 	case err != nil:
 		return 0, err
-	case !slices.Contains(queues, queue):
-		return 0, fmt.Errorf("topic \"%s\" has no queue %d; 'tidemark cq queues' lists them", escape(queue.Topic), queue.ID)
 	case isSet(f.set, "offset"):
 		return f.offset, nil
 	case isSet(f.set, "time"):

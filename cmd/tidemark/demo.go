@@ -16,12 +16,12 @@ import (
 func demoCommand() command {
 	return command{
 		name:    "demo",
-		summary: "run both stores in a temporary folder and show what happened",
+		summary: "run each store in a temporary folder and show what happened",
 		details: "Every figure is measured in this run, and the folder is removed afterwards.",
 		example: "tidemark demo",
 		json:    true,
 		setup: func(flags *flag.FlagSet) action {
-			messages := flags.Int64("messages", 4_000_000, "index `N` messages")
+			messages := flags.Int64("messages", 4_000_000, "index `N` messages, and publish a tenth as many")
 			return func(ctx context.Context, c *console, _ []string) error {
 				if *messages < 2 {
 					return usagef("--messages must be at least 2")
@@ -37,24 +37,38 @@ func demoCommand() command {
 }
 
 func runDemo(ctx context.Context, c *console, dir string, messages int64) error {
-	progress := c.startProgress("indexing "+plural(messages, "message", "messages"), 0)
-	queues, err := demo.Queues(ctx, filepath.Join(dir, "queues"), messages)
+	var repair demo.RepairReport // measured in one run with the binlog
+	err := showStep(c, "cq", tellQueues, func() (demo.QueueReport, error) {
+		return demo.Queues(ctx, filepath.Join(dir, "queues"), messages)
+	})
+	if err == nil {
+		err = showStep(c, "binlog", tellBinlog, func() (log demo.BinlogReport, err error) {
+			log, repair, err = demo.Binlog(ctx, dir)
+			return log, err
+		})
+	}
+	if err == nil {
+		err = showStep(c, "clone", tellRepair, func() (demo.RepairReport, error) { return repair, nil })
+	}
+	if err == nil {
+		err = showStep(c, "table", tellTable, func() (demo.TableReport, error) { return demo.Table(ctx, dir) })
+	}
+	if err == nil {
+		err = showStep(c, "mq", tellMessages, func() (demo.MessageReport, error) {
+			return demo.Messages(ctx, filepath.Join(dir, "messages"), max(messages/10, 2))
+		})
+	}
+	return err
+}
+
+func showStep[R any](c *console, name string, tell func(R) string, run func() (R, error)) error {
+	progress := c.startProgress("running "+name, 0)
+	report, err := run()
 	progress.stop()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(c.result(map[string]demo.QueueReport{"cq": queues}, "%s", tellQueues(queues)), c.flush()); err != nil {
-		return err
-	}
-	progress = c.startProgress("committing rows", 0)
-	log, repair, err := demo.Binlog(ctx, dir)
-	progress.stop()
-	if err != nil {
-		return err
-	}
-	return errors.Join(
-		c.result(map[string]demo.BinlogReport{"binlog": log}, "\n%s", tellBinlog(log)),
-		c.result(map[string]demo.RepairReport{"clone": repair}, "\n%s", tellRepair(repair)))
+	return errors.Join(c.result(map[string]R{name: report}, "%s", tell(report)), c.flush())
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
@@ -84,7 +98,7 @@ func tellQueues(r demo.QueueReport) string {
 
 func tellBinlog(r demo.BinlogReport) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "2. Row binlog: small commits climb the levels into the Base\n\n")
+	fmt.Fprintf(&text, "\n2. Row binlog: small commits climb the levels into the Base\n\n")
 	fmt.Fprintf(&text, "   Each commit has %d rows, and every %d are flushed as one rowset (█).\n\n", r.RowsPerCommit, r.CommitsPerFlush)
 	rows := [][]string{{"   commits", "L0", "L1", "L2", "Base"}}
 	for _, stage := range r.Stages {
@@ -105,10 +119,29 @@ func tellBinlog(r demo.BinlogReport) string {
 
 func tellRepair(r demo.RepairReport) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "3. Clone: a replica gets just the versions it missed\n\n")
+	fmt.Fprintf(&text, "\n3. Clone: a replica gets just the versions it missed\n\n")
 	fmt.Fprintf(&text, "   The replica was down for versions %d-%d, so a read is refused:\n     %s\n", r.FirstMissing, r.LastMissing, r.Refusal)
 	fmt.Fprintf(&text, "   A clone moved %s of the source's %s in %s.\n",
 		formatSize(r.BytesCopied+r.BytesLinked), formatSize(r.SourceBytes), formatDuration(seconds(r.Seconds)))
 	fmt.Fprintf(&text, "   Both now read the same %s rows.\n", formatCount(r.EqualRows))
+	return text.String()
+}
+
+func tellTable(r demo.TableReport) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n4. Table: rows by primary key, which write their own binlog\n\n")
+	fmt.Fprintf(&text, "   Made %s upserts %s.\n", formatCount(r.Upserts.Count), tellRate(r.Upserts))
+	fmt.Fprintf(&text, "   The log has %s inserts, and %s updates that each carry the old row.\n", formatCount(r.Rows), formatCount(r.Updates))
+	fmt.Fprintf(&text, "   With all but %d versions expired, a new replica still got all %s rows, in %s.\n",
+		r.KeptVersions, formatCount(r.Cloned.Count), formatDuration(seconds(r.Cloned.Seconds)))
+	return text.String()
+}
+
+func tellMessages(r demo.MessageReport) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n5. Message store: bodies, queues and consumer groups in one database\n\n")
+	fmt.Fprintf(&text, "   Published %s messages of %d bytes to %d queues %s.\n", formatCount(r.Published.Count), r.BodyBytes, r.Queues, tellRate(r.Published))
+	fmt.Fprintf(&text, "   A group consumed %s %s.\n", formatCount(r.Consumed.Count), tellRate(r.Consumed))
+	fmt.Fprintf(&text, "   After a restart, its lag is %s.\n", formatCount(r.Lag))
 	return text.String()
 }

@@ -115,11 +115,13 @@ func (cmd command) checkArgs(args []string) error {
 	if len(args) > len(names) {
 		return usagef("unexpected argument %q; usage: %s", args[len(names)], cmd.synopsis())
 	}
-	if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-		return usagef("%s is missing; usage: %s", names[len(args)], cmd.synopsis())
+	if needed := slices.DeleteFunc(names, isOptional); len(args) < len(needed) {
+		return usagef("%s is missing; usage: %s", needed[len(args)], cmd.synopsis())
 	}
 	return nil
 }
+
+func isOptional(arg string) bool { return strings.HasPrefix(arg, "[") }
 
 // parseFlags sets the flags in args and returns the other arguments. Unlike package flag, it
 // accepts flags after arguments too. "--" ends the flags, and a negative number is not one.

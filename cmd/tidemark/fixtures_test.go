@@ -13,6 +13,8 @@ import (
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/mq"
+	"github.com/tidemark/tidemark/table"
 )
 
 // Each fixture is closed cleanly with most of its data in tables, and its last tenth in the WAL.
@@ -103,6 +105,16 @@ func eachFixture(t *testing.T, test func(t *testing.T, dir string, contents func
 	t.Run("binlog", func(t *testing.T) {
 		test(t, binlogFixture(t, binlog.Range{}), func(t *testing.T, dir string) string { return logContents(t, dir, "orders") })
 	})
+	t.Run("mq", func(t *testing.T) {
+		test(t, messageFixture(t), func(t *testing.T, dir string) string {
+			return call(t, "mq", "tail", "--json", dir, "orders").succeeds()
+		})
+	})
+	t.Run("table", func(t *testing.T) {
+		test(t, tableFixture(t, 10), func(t *testing.T, dir string) string {
+			return tableContents(t, dir) + logContents(t, dir, "items") + logContents(t, dir, "users")
+		})
+	})
 	t.Run("plain", func(t *testing.T) {
 		test(t, plainFixture(t), func(t *testing.T, dir string) string { return call(t, "scan", "--json", dir, "users").succeeds() })
 	})
@@ -158,4 +170,63 @@ func wantEqual[T comparable](t *testing.T, got, want T) {
 	if got != want {
 		t.Errorf("got %.1000s\nwant %.1000s", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 	}
+}
+
+func fixtureValue(i int) []byte { return fmt.Appendf(nil, "%x", sha256.Sum256(fmt.Append(nil, i))) }
+
+func messageFixture(t *testing.T) string {
+	dir := newPath(t, "messages.db")
+	store, err := mq.Open(dir, nil)
+	must(t, err)
+	queue := mq.Queue{Topic: "orders"}
+	for i := range fixtureOffsets {
+		must(t, store.Publish([]mq.Message{{Queue: queue, Body: fixtureValue(i)}}, mq.Position{Group: "billing", Queue: queue, Next: int64(i)}))
+		if i == fixtureOffsets*9/10 {
+			must(t, store.Flush())
+		}
+	}
+	must(t, store.Close())
+	return dir
+}
+
+// tableFixture has the tables "items" and "users", whose logs have expired below floor. Version v adds row v.
+func tableFixture(t *testing.T, floor uint64) string {
+	dir := newPath(t, "tables.db")
+	store, err := table.Open(dir, nil)
+	must(t, err)
+	for _, name := range []string{"items", "users"} {
+		rows, err := store.Table(name)
+		must(t, err)
+		for version := 1; version <= fixtureVersions; version++ {
+			_, err := rows.Write([]table.Write{{Key: fmt.Appendf(nil, "%03d", version), Value: fixtureValue(version)}})
+			must(t, err)
+			if version == fixtureVersions*9/10 && name == "users" {
+				must(t, store.Binlog().Flush())
+			}
+		}
+		must(t, rows.Log().Expire(floor))
+	}
+	must(t, store.Close())
+	return dir
+}
+
+// tableContents has a line for each row of each table.
+func tableContents(t *testing.T, dir string) string {
+	t.Helper()
+	store, err := table.Open(dir, &table.Options{Binlog: binlog.Options{Engine: lsm.Options{ReadOnly: true}}})
+	must(t, err)
+	defer store.Close()
+	var lines []byte
+	for _, name := range store.Tables() {
+		rows, err := store.Lookup(name)
+		must(t, err)
+		snapshot, err := rows.Snapshot()
+		must(t, err)
+		for row, err := range snapshot.Rows(nil, nil) {
+			must(t, err)
+			lines = fmt.Appendf(lines, "%s %q %q\n", name, row.Key, row.Value)
+		}
+		must(t, snapshot.Close())
+	}
+	return string(lines)
 }

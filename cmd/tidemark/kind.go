@@ -17,19 +17,16 @@ func identify(dir string) (stores.Folder, error) {
 	return folder, explainOpenError(dir, err)
 }
 
-// engineOptions checks that dir holds a database of the wanted kind, or that mode may make one there.
-func engineOptions(c *console, dir string, want *stores.Kind, mode access) (lsm.Options, error) {
+// identifyAs checks that dir holds a database of the wanted kind, or that mode may make one there.
+func identifyAs(dir string, want *stores.Kind, mode access) (stores.Folder, error) {
 	folder, err := identify(dir)
 	switch found := folder.Kind; {
 	case mode.create && errors.As(err, new(stores.NoDatabaseError)):
-		return mode.options(c), nil
-	case err != nil:
-		return lsm.Options{}, err
-	case found != want:
-		return lsm.Options{}, fmt.Errorf("%s is a %s, not a %s; 'tidemark %s' shows what it holds",
-			dir, found.Noun, want.Noun, found.Lister)
+		return stores.Folder{Kind: want, Dir: dir}, nil
+	case err == nil && found != want:
+		err = fmt.Errorf("%s is a %s, not a %s; 'tidemark %s' shows what it holds", dir, found.Noun, want.Noun, found.Lister)
 	}
-	return folder.Complete(mode.options(c))
+	return folder, err
 }
 
 type kind struct{ *stores.Kind }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"unicode/utf8"
@@ -42,4 +43,32 @@ func bar(part, whole int64, width int) string {
 		filled = max(int(math.Round(share*float64(width))), 1)
 	}
 	return strings.Repeat("█", filled) + strings.Repeat("·", width-filled)
+}
+
+// A list is a result of many items: JSON lines as they come, or aligned columns at the end.
+type list struct {
+	c     *console
+	rows  [][]string
+	right []int
+	err   error
+}
+
+// startList starts a list. The columns whose indexes are listed align to the right.
+func (c *console) startList(heading []string, right ...int) *list {
+	return &list{c: c, rows: [][]string{heading}, right: right}
+}
+
+func (l *list) add(item any, cells ...string) {
+	if l.c.json {
+		l.err = cmp.Or(l.err, l.c.printJSON(item))
+	} else {
+		l.rows = append(l.rows, cells)
+	}
+}
+
+func (l *list) finish() error {
+	if l.c.json {
+		return l.err
+	}
+	return l.c.printf("%s", alignColumns(l.rows, l.right...))
 }

@@ -1,6 +1,6 @@
-// Tidemark is the command line for Tidemark databases. It indexes RocketMQ commit logs, loads and
-// clones row binlogs, and checks, explains and repairs any database. "tidemark help" lists the
-// commands, and "tidemark demo" shows both stores at work.
+// Tidemark is the command line for Tidemark databases. It indexes RocketMQ commit logs, publishes
+// and tails messages, loads, serves and clones tables and their binlogs, and checks, explains and
+// repairs any database. "tidemark help" lists the commands, and "tidemark demo" shows the stores at work.
 //
 // Results go to standard output, and progress and errors to standard error. The exit status is 0
 // for success, 1 for a failure and 2 for a wrong call.

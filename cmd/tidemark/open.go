@@ -13,6 +13,8 @@ import (
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/mq"
+	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -65,18 +67,25 @@ func (c *console) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelError, ReplaceAttr: withoutHeading}))
 }
 
-// withStore opens the database in dir, which must be of the given kind, for the length of use.
-// Every command opens its databases here.
-func withStore[S stores.Database](
-	c *console, dir string, want *stores.Kind, mode access, open func(string, lsm.Options) (S, error), use func(S) error,
-) error {
-	engine, err := engineOptions(c, dir, want, mode)
+// openStore opens the database in dir, which must be of the given kind. Every command opens its databases here.
+func openStore[S stores.Database](c *console, dir string, want *stores.Kind, mode access, open stores.Opener[S]) (store S, err error) {
+	folder, err := identifyAs(dir, want, mode)
+	if err != nil {
+		return store, err
+	}
+	engine, err := folder.Complete(mode.options(c))
+	if err != nil {
+		return store, err
+	}
+	store, err = open(folder, engine)
+	return store, explainOpenError(dir, err)
+}
+
+// withStore opens a database for the length of use.
+func withStore[S stores.Database](c *console, dir string, want *stores.Kind, mode access, open stores.Opener[S], use func(S) error) error {
+	store, err := openStore(c, dir, want, mode, open)
 	if err != nil {
 		return err
-	}
-	store, err := open(dir, engine)
-	if err != nil {
-		return explainOpenError(dir, err)
 	}
 	err = use(store)
 	if mode.write {
@@ -97,8 +106,20 @@ func withQueues(c *console, dir string, mode access, use func(*cq.Store) error) 
 	return withStore(c, dir, stores.Queues, mode, stores.OpenQueues, use)
 }
 
+func withMessages(c *console, dir string, mode access, use func(*mq.Store) error) error {
+	return withStore(c, dir, stores.Messages, mode, stores.OpenMessages, use)
+}
+
+func withLogStore(c *console, dir string, mode access, use func(*stores.LogStore) error) error {
+	return withStore(c, dir, stores.Logs, mode, stores.OpenLogs, use)
+}
+
 func withBinlog(c *console, dir string, mode access, use func(*binlog.Store) error) error {
-	return withStore(c, dir, stores.Logs, mode, stores.OpenLogs, func(s stores.LogStore) error { return use(s.Store) })
+	return withLogStore(c, dir, mode, func(s *stores.LogStore) error { return use(s.Store) })
+}
+
+func withTables(c *console, dir string, mode access, use func(*table.Store) error) error {
+	return withStore(c, dir, stores.Logs, mode, stores.OpenTables, func(s *stores.LogStore) error { return use(s.Tables) })
 }
 
 func withPlain(c *console, dir string, mode access, use func(*lsm.DB) error) error {

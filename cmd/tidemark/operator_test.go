@@ -165,7 +165,8 @@ func TestDemo(t *testing.T) {
 		return err == nil && len(entries) == 0
 	}
 	wantText(t, demo("--messages", "20000").succeeds(),
-		"Indexed 20,000 messages", "dropped 10,000 entries", "versions 1-", "[501-520]", "Both now read the same 37,125 rows")
+		"Indexed 20,000 messages", "dropped 10,000 entries", "versions 1-", "[501-520]", "Both now read the same 37,125 rows",
+		"Made 100,000 upserts", "all but 10 versions expired", "Published 2,000 messages", "its lag is 1,000")
 	endless := demo("--messages", "1000000000").start()
 	endless.eventually(func() bool { return !isEmpty() })
 	if endless.interrupt().exits(exitFailure, "interrupted"); !isEmpty() {

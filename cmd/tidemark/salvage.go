@@ -62,6 +62,7 @@ type finding struct {
 	Family  string     `json:"family,omitempty"`
 	Keys    *base.Span `json:"keys_base64,omitempty"`
 	Log     string     `json:"log,omitempty"`
+	Count   int64      `json:"count,omitempty"`
 	*rangeJSON
 	*queueJSON
 }
@@ -93,6 +94,9 @@ func findingsOf(r *salvage.Report) (findings []finding) {
 		queue := describeQueue(cut.Queue)
 		add(finding{Type: "cut_queue", queueJSON: &queue, rangeJSON: &rangeJSON{uint64(cut.OldFirst), uint64(cut.First - 1)}},
 			"lost: offsets %d to %d of queue %d of topic \"%s\"", cut.OldFirst, cut.First-1, cut.ID, escape(cut.Topic))
+	}
+	if r.LostMessages > 0 {
+		add(finding{Type: "lost_messages", Count: r.LostMessages}, "lost: the bodies of %s", plural(r.LostMessages, "message", "messages"))
 	}
 	if r.Writes {
 		add(finding{Type: "lost_writes"}, "lost: perhaps some of the newest writes, which were only in the write-ahead log")

@@ -81,6 +81,29 @@ func (f *sizeFlag) Set(text string) error {
 
 func (f *sizeFlag) String() string { return strconv.FormatInt(int64(*f), 10) }
 
+// durationFlag is a length of time that is not negative. Unlike package flag's, it can be given in days.
+type durationFlag time.Duration
+
+func (f *durationFlag) Set(text string) error {
+	scale := time.Duration(1)
+	if days, inDays := strings.CutSuffix(text, "d"); inDays && strings.Trim(days, "0123456789.") == "" {
+		text, scale = days+"h", 24
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > math.MaxInt64/scale {
+		return errors.New("want a time such as 90s, 36h or 7d")
+	}
+	*f = durationFlag(d * scale)
+	return nil
+}
+
+func (f *durationFlag) String() string {
+	if *f == 0 {
+		return ""
+	}
+	return time.Duration(*f).String()
+}
+
 // formatCount groups the digits of n, which is not negative, in threes.
 func formatCount[T int | int64 | uint64](n T) string {
 	digits := fmt.Sprint(n)

@@ -67,7 +67,7 @@ func callOn(t *testing.T, cmd command, db string) *process {
 	for _, name := range strings.Fields(cmd.args) {
 		if value, ok := values[name]; ok {
 			args = append(args, value)
-		} else if name[0] != '[' {
+		} else if !isOptional(name) || cmd.name == "binlog clone" {
 			args = append(args, "0")
 		}
 	}
@@ -79,13 +79,14 @@ func callOn(t *testing.T, cmd command, db string) *process {
 
 func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 	skipInShort(t)
-	dirs := map[*stores.Kind]string{stores.Queues: queueFixture(t), stores.Logs: binlogFixture(t, binlog.Range{}), stores.Plain: plainFixture(t)}
+	dirs := map[*stores.Kind]string{stores.Queues: queueFixture(t), stores.Logs: binlogFixture(t, binlog.Range{}), stores.Plain: plainFixture(t), stores.Messages: messageFixture(t)}
 	absent, empty, busy := newPath(t, "typo.db"), t.TempDir(), t.TempDir()
 	db, err := lsm.Open(busy, nil)
 	must(t, err)
 	defer db.Close()
 	unchanged := func() string {
-		return fingerprint(t, empty) + fingerprint(t, dirs[stores.Queues]) + fingerprint(t, dirs[stores.Logs]) + fingerprint(t, dirs[stores.Plain])
+		return fingerprint(t, empty) + fingerprint(t, dirs[stores.Queues]) + fingerprint(t, dirs[stores.Logs]) + fingerprint(t, dirs[stores.Plain]) +
+			fingerprint(t, dirs[stores.Messages])
 	}
 	before := unchanged()
 	for _, cmd := range commands() {
@@ -94,11 +95,11 @@ func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 		}
 		callOn(t, cmd, busy).exits(exitFailure, busy+" is in use")
 		callOn(t, cmd, "usage_test.go").exits(exitFailure, "is a file")
-		if makesIt := cmd.name == "cq index" || cmd.name == "binlog load" || cmd.name == "binlog clone"; !makesIt {
+		if makesIt := cmd.name == "cq index" || cmd.name == "binlog load" || cmd.name == "binlog clone" || cmd.name == "mq publish"; !makesIt {
 			callOn(t, cmd, absent).exits(exitFailure, absent+" does not exist")
 			callOn(t, cmd, empty).exits(exitFailure, "holds no Tidemark database")
 		}
-		want, isPicky := map[string]*stores.Kind{"cq": stores.Queues, "binlog": stores.Logs, "get": stores.Plain, "scan": stores.Plain}[strings.Fields(cmd.name)[0]]
+		want, isPicky := map[string]*stores.Kind{"cq": stores.Queues, "mq": stores.Messages, "binlog": stores.Logs, "get": stores.Plain, "scan": stores.Plain}[strings.Fields(cmd.name)[0]]
 		for found, dir := range dirs {
 			if isPicky && found != want {
 				callOn(t, cmd, dir).exits(exitFailure, "is a "+found.Noun+", not a "+want.Noun)

@@ -1,4 +1,4 @@
-// Package demo runs small workloads on both stores and measures them. Each checks what it reads
+// Package demo runs small workloads on each store and measures them. Each checks what it reads
 // back, so a report stands for a run that gave the right answers.
 package demo
 

@@ -36,7 +36,7 @@ type Report struct {
 
 	Keys     []LostKeys
 	Versions []LostVersions
-	Queues   []stores.CutQueue
+	stores.Mended
 	// Writes is set if some of the newest writes, which were in no table yet, may be lost.
 	Writes bool
 	// History is set if the manifest's later records are lost, and with them the place of newer tables.
@@ -97,18 +97,26 @@ func Run(ctx context.Context, from, to string, progress func(done, total int64))
 	if err := j.copyFiles(ctx); err != nil {
 		return nil, err
 	}
-	mended := stores.Mended{Dir: j.to}
-	if mend := j.report.Kind.Mend; mend != nil {
-		mended, err = mend(ctx, j.to, filepath.Join(work, "mended"), j.report.Loss())
-		if err != nil {
-			return nil, fmt.Errorf("mending the %s: %w", j.report.Kind.Noun, err)
-		}
+	mended, err := j.mend(ctx, filepath.Join(work, "mended"))
+	if err != nil {
+		return nil, fmt.Errorf("mending the %s: %w", j.report.Kind.Noun, err)
 	}
-	j.report.Queues = mended.Queues
-	if err := j.report.Kind.Verify(ctx, mended.Dir, string(j.state.Application)); err != nil {
+	j.report.Mended = mended
+	if err := stores.Verify(ctx, mended.Dir); err != nil {
 		return nil, fmt.Errorf("verifying the copy: %w", err)
 	}
 	return j.report, moveFiles(mended.Dir, to)
+}
+
+func (j *job) mend(ctx context.Context, scratch string) (stores.Mended, error) {
+	if j.report.Kind.Mend == nil || j.report.Complete() {
+		return stores.Mended{Dir: j.to}, nil
+	}
+	copied, err := stores.Identify(j.to)
+	if err != nil {
+		return stores.Mended{}, err
+	}
+	return j.report.Kind.Mend(ctx, copied, scratch, j.report.Loss())
 }
 
 func (j *job) copyFiles(ctx context.Context) (err error) {
@@ -118,7 +126,7 @@ func (j *job) copyFiles(ctx context.Context) (err error) {
 	if err := j.loadState(); err != nil {
 		return err
 	}
-	j.report.Kind = stores.Of(string(j.state.Application))
+	j.report.Kind = stores.OfState(j.state)
 	if err := os.MkdirAll(j.to, 0o777); err != nil {
 		return err
 	}

@@ -18,9 +18,9 @@ import (
 // A Folder is what a database's manifest says of it, before it is opened.
 type Folder struct {
 	Kind *Kind
+	Dir  string
 
-	dir   string
-	state *manifest.State
+	state *manifest.State // nil if the database is yet to be made
 }
 
 // A NoDatabaseError is about a path where a database could be made.
@@ -44,7 +44,19 @@ func Identify(dir string) (Folder, error) {
 	} else if err != nil {
 		return Folder{}, err
 	}
-	return Folder{Of(string(state.Application)), dir, state}, nil
+	return Folder{OfState(state), dir, state}, nil
+}
+
+// OfState returns the kind of the database that a manifest describes.
+func OfState(state *manifest.State) *Kind {
+	return Of(string(state.Application), familyNames(state)...)
+}
+
+func familyNames(state *manifest.State) (names []string) {
+	for _, family := range state.Sorted() {
+		names = append(names, string(family.Name))
+	}
+	return names
 }
 
 // checkPath refuses a path that cannot be a Tidemark database, and says what it is.
@@ -68,22 +80,32 @@ func checkPath(dir string) error {
 // of the program's own families. It refuses to write where such a family depends on the program's
 // code, since a rewrite without that would leave operands unmerged and lose stamps.
 func (f Folder) Complete(engine lsm.Options) (lsm.Options, error) {
+	if f.state == nil {
+		return engine, nil
+	}
 	engine.Application = string(f.state.Application)
-	if engine.ReadOnly || f.Kind != Plain {
+	if engine.ReadOnly {
 		return engine, nil
 	}
 	options := map[string]lsm.FamilyOptions{}
 	for _, family := range f.state.Sorted() {
+		name, isOwn := f.Kind.ownName(string(family.Name))
+		if !isOwn {
+			continue
+		}
 		if needsItsProgram(family) {
-			return engine, fmt.Errorf("only the program that made %s can rewrite it: family %q has a merger or stamps",
-				f.dir, family.Name)
+			return engine, fmt.Errorf("only the program that made the database can rewrite it: family %q has a merger or stamps", name)
 		}
 		if tiered := (compaction.Tiered{}); family.Policy == tiered.Name() {
-			options[string(family.Name)] = lsm.FamilyOptions{Policy: tiered}
+			options[name] = lsm.FamilyOptions{Policy: tiered}
 		}
 	}
 	engine.Family = func(name string) lsm.FamilyOptions { return options[name] }
 	return engine, nil
+}
+
+func (f Folder) hasFamily(name string) bool {
+	return f.state != nil && slices.Contains(familyNames(f.state), name)
 }
 
 func needsItsProgram(family manifest.Family) bool {

@@ -5,9 +5,14 @@ package stores
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/lsm"
 )
+
+// ownPrefix is how both cq and binlog set a program's families apart from their own.
+const ownPrefix = "own/"
 
 // A Kind is the descriptor of one kind of database.
 type Kind struct {
@@ -16,17 +21,25 @@ type Kind struct {
 	Lister string // the command that shows what such a database holds
 
 	// Open opens a database of this kind.
-	Open func(dir string, engine lsm.Options) (Database, error)
+	Open Opener[Database]
 
 	// StopsAtWALDamage is set if a write makes sense only after all earlier ones, so that salvage must
 	// keep none that follows a lost one.
 	StopsAtWALDamage bool
-	// Mend makes the copy that salvage left in dir obey the store's rules again. It may build the result
+	// Mend makes the copy that salvage made obey the store's rules again. It may build the result
 	// in scratch, a path that is free. It is nil for a kind whose rules no loss can break.
-	Mend func(ctx context.Context, dir, scratch string, loss Loss) (Mended, error)
+	Mend func(ctx context.Context, copied Folder, scratch string, loss Loss) (Mended, error)
 	// Advice says how to get back what salvage lost.
 	Advice func(Loss) string
+
+	application string // what the manifest names
+	marker      string // a family that sets it apart from another kind of the same application
+	// ownName reports whether a family is the program's own, and not the store's, and what the program calls it.
+	ownName func(family string) (name string, isOwn bool)
 }
+
+// An Opener opens a database. engine is what [Folder.Complete] gave.
+type Opener[D Database] func(_ Folder, engine lsm.Options) (D, error)
 
 // A Database is an open database of any kind.
 type Database interface {
@@ -46,33 +59,46 @@ type Loss struct {
 
 // Mended is what [Kind.Mend] did.
 type Mended struct {
-	Dir    string // where the sound database is
-	Queues []CutQueue
+	Dir          string // where the sound database is
+	Queues       []CutQueue
+	LostMessages int64 // whose offsets are still in their queues
 }
 
-// Of returns the kind of a database whose manifest names the given application.
-func Of(application string) *Kind {
-	for _, kind := range []*Kind{Queues, Logs} {
-		if kind.Name == application {
+// Of returns the kind of a database whose manifest names the given application and families.
+func Of(application string, families ...string) *Kind {
+	for _, kind := range []*Kind{Messages, Queues, Logs} {
+		if kind.application == application && (kind.marker == "" || slices.Contains(families, kind.marker)) {
 			return kind
 		}
 	}
 	return Plain
 }
 
+func cutOwnPrefix(family string) (name string, isOwn bool) {
+	return strings.CutPrefix(family, ownPrefix)
+}
+
 // MarshalText gives the kind's name.
 func (k *Kind) MarshalText() ([]byte, error) { return []byte(k.Name), nil }
 
 // Verify checks the closed database in dir, and changes nothing.
-func (k *Kind) Verify(ctx context.Context, dir, application string) error {
-	db, err := k.Open(dir, lsm.Options{ReadOnly: true, Application: application})
+func Verify(ctx context.Context, dir string) error {
+	folder, err := Identify(dir)
+	if err != nil {
+		return err
+	}
+	engine, err := folder.Complete(lsm.Options{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	db, err := folder.Kind.Open(folder, engine)
 	if err != nil {
 		return err
 	}
 	return errors.Join(db.Verify(ctx), db.Close())
 }
 
-// opener turns a store's own way to open into [Kind.Open].
-func opener[D Database](open func(string, lsm.Options) (D, error)) func(string, lsm.Options) (Database, error) {
-	return func(dir string, engine lsm.Options) (Database, error) { return open(dir, engine) }
+// asAny hides the type of database that open gives.
+func asAny[D Database](open Opener[D]) Opener[Database] {
+	return func(f Folder, engine lsm.Options) (Database, error) { return open(f, engine) }
 }

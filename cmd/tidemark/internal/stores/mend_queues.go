@@ -1,14 +1,20 @@
 package stores
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/lsm"
 )
 
-const batchEntries = 4096
+const (
+	batchEntries = 4096
+	batchBytes   = 1 << 20
+)
 
 // A CutQueue had the offsets from OldFirst, and keeps those in [First, Next).
 type CutQueue struct {
@@ -16,23 +22,28 @@ type CutQueue struct {
 	OldFirst, First, Next int64
 }
 
-func mendQueues(ctx context.Context, dir, scratch string, loss Loss) (Mended, error) {
-	if len(loss.Families) == 0 {
-		return Mended{Dir: dir}, nil
+// mendQueues builds the store anew if its index lost keys, since a queue cannot have gaps.
+func mendQueues(ctx context.Context, f Folder, scratch string, loss Loss) (Mended, error) {
+	if !slices.ContainsFunc(loss.Families, isIndexFamily) {
+		return Mended{Dir: f.Dir}, nil
 	}
-	cut, err := copyQueues(ctx, dir, scratch)
+	engine, err := f.Complete(lsm.Options{})
+	if err != nil {
+		return Mended{}, fmt.Errorf("the index is damaged, and mending it rewrites every family: %w", err)
+	}
+	cut, err := copyQueues(ctx, f.Dir, scratch, engine)
 	return Mended{Dir: scratch, Queues: cut}, err
 }
 
 // copyQueues makes a sound store from one that lacks some chunks, and returns the queues that it cut.
 // A loss at either end of a queue leaves no trace, and one near the mark can pass for expiry.
-func copyQueues(ctx context.Context, fromDir, toDir string) (cut []CutQueue, err error) {
+func copyQueues(ctx context.Context, fromDir, toDir string, engine lsm.Options) (cut []CutQueue, err error) {
 	from, err := cq.Open(fromDir, &cq.Options{Engine: lsm.Options{ReadOnly: true}})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, from.Close()) }()
-	to, err := cq.Open(toDir, nil)
+	to, err := cq.Open(toDir, &cq.Options{Engine: engine})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +73,39 @@ func copyQueues(ctx context.Context, fromDir, toDir string) (cut []CutQueue, err
 			}
 		}
 	}
+	for _, name := range from.Families() {
+		if err := copyOwnFamily(ctx, from, to, name); err != nil {
+			return nil, fmt.Errorf("copying family %q: %w", name, err)
+		}
+	}
 	return cut, to.Flush()
+}
+
+func copyOwnFamily(ctx context.Context, from, to *cq.Store, name string) (err error) {
+	source, sourceErr := from.Family(name)
+	target, targetErr := to.Family(name)
+	if err := cmp.Or(sourceErr, targetErr); err != nil {
+		return err
+	}
+	it, err := source.NewIter(nil, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, it.Close()) }()
+	var batch lsm.Batch
+	for it.Next() {
+		batch.Set(target, it.Key(), it.Value())
+		if batch.Size() >= batchBytes {
+			if err := cmp.Or(to.AppendWith(nil, &batch), ctx.Err()); err != nil {
+				return err
+			}
+			batch.Reset()
+		}
+	}
+	if err := it.Err(); err != nil {
+		return err
+	}
+	return to.AppendWith(nil, &batch)
 }
 
 // keptOf finds a queue's newest unbroken stretch: keeping that one lets the broker number on.

@@ -8,26 +8,31 @@ import (
 
 // Plain is any database that no store made.
 var Plain = &Kind{
-	Name:   "plain",
-	Noun:   "plain database",
-	Lister: "scan",
-	Open:   opener(OpenPlain),
-	Advice: func(Loss) string { return "It lacks what is listed above." },
+	Name:    "plain",
+	Noun:    "plain database",
+	Lister:  "scan",
+	Open:    asAny(OpenPlain),
+	Advice:  func(Loss) string { return "It lacks what is listed above." },
+	ownName: func(family string) (string, bool) { return family, true },
 }
 
 // A PlainDB is an open plain database.
 type PlainDB struct{ *lsm.DB }
 
 // OpenPlain opens a plain database.
-func OpenPlain(dir string, engine lsm.Options) (PlainDB, error) {
-	db, err := lsm.Open(dir, &engine)
+func OpenPlain(f Folder, engine lsm.Options) (PlainDB, error) {
+	db, err := lsm.Open(f.Dir, &engine)
 	return PlainDB{db}, err
 }
 
 // Compact rewrites every family.
 func (db PlainDB) Compact(ctx context.Context) error {
-	for _, name := range db.Families() {
-		family, err := db.Family(name)
+	return compactFamilies(ctx, db.Families(), db.Family)
+}
+
+func compactFamilies(ctx context.Context, names []string, lookup func(string) (*lsm.Family, error)) error {
+	for _, name := range names {
+		family, err := lookup(name)
 		if err != nil {
 			return err
 		}
