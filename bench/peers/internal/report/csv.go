@@ -44,7 +44,7 @@ func (r Report) CSV() ([]byte, error) {
 // decimal keeps four significant digits, and every digit before the point.
 func decimal(x float64) string {
 	scale := 1.0
-	for x != 0 && math.Abs(x)*scale < 1000 {
+	for math.Abs(x)*scale < 1000 && scale < 1e12 {
 		scale *= 10
 	}
 	return strconv.FormatFloat(math.Round(x*scale)/scale, 'f', -1, 64)
@@ -59,6 +59,10 @@ func Load(path string) (Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parse(path, text)
+}
+
+func parse(path string, text []byte) (Report, error) {
 	lines, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -136,13 +135,26 @@ func TestABadDataFileNamesItsFault(t *testing.T) {
 		header + "binlog,append rows,pebble,NaN,k/s,0,1,1,100,,,,,": `the median, "NaN", is not a number`,
 		header + "binlog,append rows,pebble,1,k/s,0,0,1,100,,,,,":   "at least one run",
 	} {
-		path := filepath.Join(t.TempDir(), "figures.csv")
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		_, err := Load(path)
+		_, err := parse("figures.csv", []byte(text))
 		wantText(t, fmt.Sprint(err), want)
 	}
+}
+
+func FuzzDataFile(f *testing.F) {
+	f.Add("binlog,append rows,tidemark,1e-320,k/s,0,1,1,100,1s,,,,\nbinlog,append rows,pebble,863,k/s,17,3,1,7,1s,,,,")
+	f.Fuzz(func(t *testing.T, lines string) {
+		r, err := parse("figures.csv", []byte(strings.Join(columns, ",")+"\n"+lines))
+		if err != nil {
+			return
+		}
+		written, err := r.CSV()
+		if err == nil {
+			_, err = parse("written.csv", written)
+		}
+		if err != nil {
+			t.Errorf("what was read cannot be written and read again: %v", err)
+		}
+	})
 }
 
 func TestWhatFlattersTidemarkCanMissButNotMeet(t *testing.T) {

@@ -39,6 +39,7 @@ var All = withMemoryRows(
 	steadyWorkload("steady-cq-1k", 1000, steadyTargets{append: 15, writtenBytes: 52, diskBytes: 9}),
 	steadyWorkload("steady-cq-100k", 100_000, steadyTargets{append: 10, writtenBytes: 78, diskBytes: 14}),
 	logWorkload, syncedLogWorkload, manyLogsWorkload, cloneWorkload,
+	tableWorkload, tableCloneWorkload,
 	messageWorkload,
 	randomFill, singleFill, ascendingFill, syncedPlainWorkload,
 	beyondPlainWorkload, beyondQueuesWorkload,
