@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -98,40 +99,44 @@ func (c command) encode() []byte {
 	if c.kind == markKind {
 		return data
 	}
-	data = binary.AppendUvarint(appendBytes(appendTime(data, c.Time), c.Origin), uint64(len(c.Rows)))
+	data = binary.AppendUvarint(appendNullable(appendTime(data, c.Time), c.Origin), uint64(len(c.Rows)))
 	for _, row := range c.Rows {
-		data = appendBytes(appendBytes(appendBytes(append(data, byte(row.Op)), row.Key), row.Before), row.After)
+		data = appendNullable(appendNullable(appendNullable(append(data, byte(row.Op)), row.Key), row.Before), row.After)
 	}
 	return data
 }
 
 func decodeCommand(data []byte) (command, error) {
-	d := newDecoder(data)
-	c := command{commandKind(d.byte()), binlog.Commit{Version: d.uvarint()}}
+	d, err := openRecord(data)
+	if err != nil {
+		return command{}, err
+	}
+	c := command{commandKind(d.Byte()), binlog.Commit{Version: d.Uvarint()}}
 	switch c.kind {
 	case appendKind:
-		c.Deleted, c.Time, c.Origin = decodeMarks(&d), d.time(), d.bytes()
-		c.Rows = make([]binlog.Row, d.count(4))
+		c.Deleted = readDeleteVector(&d)
+		c.Time = readTime(&d)
+		c.Origin = readNullable(&d)
+		c.Rows = make([]binlog.Row, readCount(&d, 4))
 		for i := range c.Rows {
-			c.Rows[i] = binlog.Row{Op: binlog.Op(d.byte()), Key: d.bytes(), Before: d.bytes(), After: d.bytes()}
+			c.Rows[i] = binlog.Row{Op: binlog.Op(d.Byte()), Key: readNullable(&d), Before: readNullable(&d), After: readNullable(&d)}
 		}
 	case markKind:
-		c.Deleted = decodeMarks(&d)
+		c.Deleted = readDeleteVector(&d)
 	case expireKind:
 	default:
-		d.fail(errMalformed)
+		return command{}, errMalformed
 	}
-	return c, d.finish()
+	if !d.Done() {
+		return command{}, errMalformed
+	}
+	return c, nil
 }
 
-func decodeMarks(d *decoder) []uint32 {
-	marks := make([]uint32, d.count(1))
-	for i := range marks {
-		row := d.uvarint()
-		if row > math.MaxUint32 {
-			d.fail(errMalformed)
-		}
-		marks[i] = uint32(row)
+func readDeleteVector(d *base.Decoder) []uint32 {
+	rows := make([]uint32, d.Count())
+	for i := range rows {
+		rows[i] = uint32(d.UvarintUpTo(math.MaxUint32))
 	}
-	return marks
+	return rows
 }

@@ -49,9 +49,15 @@ func (f *FSM) readApplied() error {
 	if !ours {
 		return fmt.Errorf("%w: log %q has commits that did not come through Raft", lsm.ErrIncompatible, f.log.Name())
 	}
-	d := newDecoder(rest)
-	f.applied = d.uint64()
-	return d.err
+	d, err := openRecord(rest)
+	if err != nil {
+		return err
+	}
+	f.applied = d.Uint64()
+	if d.Failed {
+		return errMalformed
+	}
+	return nil
 }
 
 // Err returns what stopped the FSM, or nil. One that cannot write its log, or meets a command of a

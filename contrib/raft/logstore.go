@@ -65,13 +65,30 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 	if err != nil {
 		return err
 	}
-	d := newDecoder(record)
-	*entry = raft.Log{
-		Index: index, Type: raft.LogType(d.byte()), Term: d.uvarint(),
-		AppendedAt: d.time(), Extensions: d.bytes(), Data: d.bytes(),
-	}
-	if err := d.finish(); err != nil {
+	if err := decodeEntry(record, entry); err != nil {
 		return fmt.Errorf("raft log entry %d: %w", index, err)
+	}
+	entry.Index = index
+	return nil
+}
+
+func appendEntry(dst []byte, entry *raft.Log) []byte {
+	dst = binary.AppendUvarint(append(dst, formatVersion, byte(entry.Type)), entry.Term)
+	dst = appendTime(dst, entry.AppendedAt)
+	return appendNullable(appendNullable(dst, entry.Extensions), entry.Data)
+}
+
+func decodeEntry(record []byte, entry *raft.Log) error {
+	d, err := openRecord(record)
+	if err != nil {
+		return err
+	}
+	*entry = raft.Log{
+		Type: raft.LogType(d.Byte()), Term: d.Uvarint(),
+		AppendedAt: readTime(&d), Extensions: readNullable(&d), Data: readNullable(&d),
+	}
+	if !d.Done() {
+		return errMalformed
 	}
 	return nil
 }
@@ -79,7 +96,9 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 // StoreLog stores one entry.
 func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs stores all of the entries or none. Their indexes may leave gaps, and replace others.
+// StoreLogs stores entries, whose indexes may leave gaps and replace others. Up to 1 GiB it stores all
+// or none. More goes in several writes, in order, so a crash may leave the first entries alone: to Raft
+// that is a shorter log.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,19 +106,41 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if err != nil {
 		return err
 	}
-	s.batch.Reset()
-	var written int64
+	var total int64
 	for _, entry := range entries {
-		r := binary.AppendUvarint(append(s.record[:0], formatVersion, byte(entry.Type)), entry.Term)
-		s.record = appendBytes(appendBytes(appendTime(r, entry.AppendedAt), entry.Extensions), entry.Data)
+		size := entryBytes(entry)
+		if size > lsm.MaxValueBytes {
+			return fmt.Errorf("%w: raft log entry %d has %d bytes, and may have %d", lsm.ErrTooLarge, entry.Index, size, lsm.MaxValueBytes)
+		}
+		total += size
+	}
+	if total > keptBufferBytes {
+		defer s.dropBuffers()
+	}
+	s.batch.Reset()
+	for _, entry := range entries {
+		if s.batch.Len() > 0 && int64(s.batch.Size())+entryBytes(entry) > s.maxBatchBytes {
+			if err := s.apply(b); err != nil {
+				return err
+			}
+			s.batch.Reset()
+		}
+		s.record = appendEntry(s.record[:0], entry)
 		s.batch.Set(s.log, indexKey(entry.Index), s.record)
-		b, written = b.with(entry.Index), written+int64(len(s.record))
+		b = b.with(entry.Index)
 	}
-	err = s.apply(b)
-	if written > keptBufferBytes {
-		s.batch, s.record = lsm.Batch{}, nil
-	}
-	return err
+	return s.apply(b)
+}
+
+// entryBytes is at least what an entry adds to a batch.
+func entryBytes(entry *raft.Log) int64 {
+	const overhead = 80
+	return overhead + int64(len(entry.Extensions)) + int64(len(entry.Data))
+}
+
+func (s *Store) dropBuffers() {
+	s.batch = lsm.Batch{}
+	s.record = nil
 }
 
 // DeleteRange deletes the entries from first to last, both included, in one small write.
@@ -107,8 +148,13 @@ func (s *Store) DeleteRange(first, last uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b, err := s.currentBounds()
-	if first, last = max(first, b.first), min(last, b.last); err != nil || !b.held || first > last {
+	if err != nil {
 		return err
+	}
+	first = max(first, b.first)
+	last = min(last, b.last)
+	if !b.held || first > last {
+		return nil
 	}
 	switch {
 	case first == b.first && last == b.last:

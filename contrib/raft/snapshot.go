@@ -28,9 +28,13 @@ func readSnapshotHeader(r io.Reader) (floor uint64, err error) {
 		return 0, err
 	}
 	if rest, ours := bytes.CutPrefix(header, []byte(snapshotMagic)); ours {
-		d := newDecoder(rest)
-		if floor = d.uint64(); d.err != nil || bytes.Equal(header, snapshotHeader(floor)) {
-			return floor, d.err
+		d, err := openRecord(rest)
+		if err != nil {
+			return 0, err
+		}
+		floor = d.Uint64()
+		if bytes.Equal(header, snapshotHeader(floor)) {
+			return floor, nil
 		}
 	}
 	return 0, fmt.Errorf("%w: not the start of a binlog's snapshot", lsm.ErrCorrupt)

@@ -22,11 +22,11 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := newDecoder(record)
-	if d.err != nil {
-		return nil, fmt.Errorf("raft value %q: %w", key, d.err)
+	d, err := openRecord(record)
+	if err != nil {
+		return nil, fmt.Errorf("raft value %q: %w", key, err)
 	}
-	return d.rest, nil
+	return d.Rest, nil
 }
 
 // SetUint64 stores a number.

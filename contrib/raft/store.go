@@ -12,8 +12,9 @@ import (
 
 // A Store keeps Raft's log and its few stable values in one database. It is safe for concurrent use.
 type Store struct {
-	db          *lsm.DB
-	log, stable *lsm.Family
+	db            *lsm.DB
+	log, stable   *lsm.Family
+	maxBatchBytes int64
 
 	mu     sync.Mutex // orders changes to the log, and guards batch and record
 	batch  lsm.Batch
@@ -38,7 +39,7 @@ func Open(dir string, opts *lsm.Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: db}
+	s := &Store{db: db, maxBatchBytes: lsm.MaxBatchBytes}
 	if err := s.load(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -46,10 +47,12 @@ func Open(dir string, opts *lsm.Options) (*Store, error) {
 }
 
 func (s *Store) load() (err error) {
-	if s.log, err = s.db.Family("log"); err != nil {
+	s.log, err = s.db.Family("log")
+	if err != nil {
 		return err
 	}
-	if s.stable, err = s.db.Family("stable"); err != nil {
+	s.stable, err = s.db.Family("stable")
+	if err != nil {
 		return err
 	}
 	b, err := s.findBounds(nil, nil)
@@ -59,6 +62,13 @@ func (s *Store) load() (err error) {
 
 // Metrics returns the engine's metrics.
 func (s *Store) Metrics() lsm.Metrics { return s.db.Metrics() }
+
+// Err returns why writes have stopped, or nil.
+func (s *Store) Err() error { return s.db.Err() }
+
+// Checkpoint writes a copy of the store that Open can open, by hard links where possible. Raft may go on
+// meanwhile.
+func (s *Store) Checkpoint(dir string) error { return s.db.Checkpoint(dir) }
 
 // Close closes the database. Shut Raft down first.
 func (s *Store) Close() error {

@@ -5,14 +5,17 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 
+	"github.com/tidemark/tidemark/internal/faultfs"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -179,5 +182,80 @@ func TestTruncatedEntriesFreeTheirSpace(t *testing.T) {
 	}
 	if held > entries*entryBytes/5 {
 		t.Errorf("%d bytes are held for %d entries of %d bytes", held, trailing, entryBytes)
+	}
+}
+
+func entriesOf(count int, data []byte) (entries []*raft.Log) {
+	for index := range uint64(count) {
+		entries = append(entries, &raft.Log{Index: index + 1, Data: data})
+	}
+	return entries
+}
+
+// A follower that catches up gets MaxAppendEntries at once, whatever their size.
+func TestMoreEntriesThanOneBatchHolds(t *testing.T) {
+	store, err := Open(t.TempDir(), nil)
+	must(t, err)
+	defer store.Close()
+	data := make([]byte, 17<<20)
+	if os.Getenv("TIDEMARK_LONG") != "1" {
+		data = data[:len(data)>>10]
+		store.maxBatchBytes >>= 10
+	}
+	must(t, store.StoreLogs(entriesOf(64, data)))
+	for index := uint64(1); index <= 64; index++ {
+		var entry raft.Log
+		must(t, store.GetLog(index, &entry))
+		if len(entry.Data) != len(data) {
+			t.Fatalf("entry %d has %d bytes", index, len(entry.Data))
+		}
+	}
+}
+
+func TestFailedStoreLogsLeavesTheFirstEntries(t *testing.T) {
+	prefixes := map[uint64]bool{}
+	for n := int64(1); !prefixes[6]; n++ {
+		mem := vfs.NewMem()
+		disk := faultfs.New(mem)
+		store := openStore(t, disk)
+		store.maxBatchBytes = 2500
+		disk.FailNth(n, faultfs.IOError, faultfs.ForGood)
+		if err := store.StoreLogs(entriesOf(6, make([]byte, 1000))); err != nil {
+			wantIs(t, store.Err(), syscall.EIO)
+		}
+		claimed, err := store.LastIndex()
+		must(t, err)
+		reopened := openStore(t, mem.Crash(0))
+		for index := uint64(1); index <= claimed; index++ {
+			must(t, reopened.GetLog(index, new(raft.Log)))
+		}
+		prefixes[claimed] = true
+	}
+	if want := map[uint64]bool{0: true, 2: true, 4: true, 6: true}; !maps.Equal(prefixes, want) {
+		t.Errorf("the log ended at %v", prefixes)
+	}
+}
+
+func TestEntryTooLargeStoresNothing(t *testing.T) {
+	store := openStore(t, vfs.NewMem())
+	store.maxBatchBytes = 1
+	wantIs(t, store.StoreLogs(append(entriesOf(2, nil), &raft.Log{Index: 3, Data: make([]byte, lsm.MaxValueBytes)})), lsm.ErrTooLarge)
+	wantIs(t, store.GetLog(1, new(raft.Log)), raft.ErrLogNotFound)
+}
+
+func TestCheckpointOpensAsAStore(t *testing.T) {
+	disk := vfs.NewMem()
+	store := openStore(t, disk)
+	must(t, store.StoreLogs(entriesOf(3, nil)))
+	must(t, store.SetUint64([]byte("term"), 7))
+	must(t, store.Checkpoint("copy"))
+	must(t, store.DeleteRange(1, 3))
+	copied, err := Open("copy", &lsm.Options{FS: disk})
+	must(t, err)
+	defer copied.Close()
+	last, lastErr := copied.LastIndex()
+	term, termErr := copied.GetUint64([]byte("term"))
+	if err := errors.Join(lastErr, termErr, copied.Err()); last != 3 || term != 7 || err != nil {
+		t.Errorf("the copy has last index %d and term %d (%v)", last, term, err)
 	}
 }
