@@ -1,6 +1,7 @@
 package tidemarkraft
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -38,14 +39,23 @@ type node struct {
 	stop  func()
 }
 
-func startNode(t *testing.T, id raft.ServerID, dir string) *node {
-	t.Helper()
-	store, err := Open(filepath.Join(dir, "raft"), nil)
-	must(t, err)
-	logs, err := binlog.Open(filepath.Join(dir, "binlog"), nil)
+// An opener makes a node's FSM, and returns the store under it too.
+type opener func(t *testing.T, dir string) (*FSM, io.Closer)
+
+func openLogFSM(t *testing.T, dir string) (*FSM, io.Closer) {
+	logs, err := binlog.Open(dir, nil)
 	must(t, err)
 	log, err := logs.Log("t")
 	must(t, err)
+	return newFSM(t, log), logs
+}
+
+func (c *cluster) startNode(id raft.ServerID, dir string) *node {
+	t := c.t
+	t.Helper()
+	store, err := Open(filepath.Join(dir, "raft"), nil)
+	must(t, err)
+	fsm, logs := c.open(t, filepath.Join(dir, "binlog"))
 	snapshots, err := raft.NewFileSnapshotStore(dir, 1, io.Discard)
 	must(t, err)
 	transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 2, 2*time.Second, io.Discard)
@@ -53,7 +63,7 @@ func startNode(t *testing.T, id raft.ServerID, dir string) *node {
 	config := raft.DefaultConfig()
 	config.LocalID, config.LogOutput, config.TrailingLogs, config.CommitTimeout = id, io.Discard, 2, 5*time.Millisecond
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = patience/200, patience/200, patience/200
-	n := &node{Server: raft.Server{ID: id, Address: transport.LocalAddr()}, dir: dir, store: store, fsm: newFSM(t, log)}
+	n := &node{Server: raft.Server{ID: id, Address: transport.LocalAddr()}, dir: dir, store: store, fsm: fsm}
 	n.raft, err = raft.NewRaft(config, n.fsm, store, store, snapshots, transport)
 	must(t, err)
 	n.stop = sync.OnceFunc(func() { must(t, errors.Join(n.raft.Shutdown().Error(), n.fsm.Err(), store.Close(), logs.Close())) })
@@ -63,15 +73,16 @@ func startNode(t *testing.T, id raft.ServerID, dir string) *node {
 
 type cluster struct {
 	t            *testing.T
+	open         opener
 	nodes        []*node
 	acknowledged []string // as contents gives them
 }
 
-func startCluster(t *testing.T, ids ...raft.ServerID) *cluster {
-	c := &cluster{t: t}
+func startCluster(t *testing.T, open opener, ids ...raft.ServerID) *cluster {
+	c := &cluster{t: t, open: open}
 	var members raft.Configuration
 	for _, id := range ids {
-		n := startNode(t, id, t.TempDir())
+		n := c.startNode(id, t.TempDir())
 		c.nodes, members.Servers = append(c.nodes, n), append(members.Servers, n.Server)
 	}
 	must(t, c.nodes[0].raft.BootstrapCluster(members).Error())
@@ -154,7 +165,7 @@ func (c *cluster) loseLeaderWhileWriting(first uint64) (lost *node, last uint64)
 }
 
 func TestClusterLosesItsLeaderAndGainsAnEmptyNode(t *testing.T) {
-	c := startCluster(t, "a", "b", "c")
+	c := startCluster(t, openLogFSM, "a", "b", "c")
 	c.appendUpTo(1, 20)
 	lost, last := c.loseLeaderWhileWriting(21)
 	c.appendUpTo(last+1, last+20)
@@ -171,17 +182,17 @@ func TestClusterLosesItsLeaderAndGainsAnEmptyNode(t *testing.T) {
 			t.Fatalf("%s's Raft log still starts at %d (%v)", n.ID, first, err)
 		}
 	}
-	c.join(startNode(t, "empty", t.TempDir()))
+	c.join(c.startNode("empty", t.TempDir()))
 	c.appendUpTo(last+26, last+30)
 	c.converge(last + 30)
 
-	c.join(startNode(t, lost.ID, lost.dir)) // It has some versions, and lacks others that the Raft log has lost.
+	c.join(c.startNode(lost.ID, lost.dir)) // It has some versions, and lacks others that the Raft log has lost.
 	c.appendUpTo(last+31, last+35)
 	c.converge(last + 35)
 }
 
 func TestRestartedNodeAppendsNothingTwice(t *testing.T) {
-	c := startCluster(t, "alone")
+	c := startCluster(t, openLogFSM, "alone")
 	for want := uint64(1); want <= 3; want++ {
 		var version uint64
 		n := c.onLeader(func(r *raft.Raft) (err error) {
@@ -195,8 +206,29 @@ func TestRestartedNodeAppendsNothingTwice(t *testing.T) {
 			must(t, n.raft.Snapshot().Error())
 		}
 		n.stop()
-		c.nodes[0] = startNode(t, n.ID, n.dir)
+		c.nodes[0] = c.startNode(n.ID, n.dir)
 	}
+}
+
+func (c *cluster) restore(snapshot []byte) {
+	c.onLeader(func(r *raft.Raft) error {
+		return r.Restore(&raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(snapshot))}, bytes.NewReader(snapshot), patience)
+	})
+}
+
+func TestRaftRestoreReplacesAnotherHistory(t *testing.T) {
+	c := startCluster(t, openLogFSM, "a", "b", "c")
+	c.appendUpTo(1, 5)
+	c.converge(5)
+	c.restore(snapshotOfHistory(t))
+	c.acknowledged = []string{"2:b", "3:d"}
+	c.appendUpTo(4, 4)
+	c.converge(4)
+	c.nodes[0].stop()
+	restarted := c.startNode(c.nodes[0].ID, c.nodes[0].dir)
+	c.nodes = c.nodes[1:]
+	c.join(restarted)
+	c.converge(4)
 }
 
 func TestCommitTooLargeForTheLogStoreIsNotSent(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 )
 
 // Append stores a commit on every node, and returns its version once a majority has it on disk.
@@ -24,19 +25,27 @@ func Append(r *raft.Raft, c binlog.Commit, timeout time.Duration) (version uint6
 	if c.Time.IsZero() {
 		c.Time = time.Now() // Here, so that all nodes store the same.
 	}
-	return submit(r, command{appendKind, c}, timeout)
+	return submit(r, command{kind: appendKind, Commit: c}, timeout)
 }
 
 // MarkDeleted adds rows to the delete vector of a version on every node. See Append.
 func MarkDeleted(r *raft.Raft, version uint64, rows []uint32, timeout time.Duration) error {
-	_, err := submit(r, command{markKind, binlog.Commit{Version: version, Deleted: rows}}, timeout)
+	_, err := submit(r, command{kind: markKind, Commit: binlog.Commit{Version: version, Deleted: rows}}, timeout)
 	return err
+}
+
+// Write is table.Table.Write on every node, for a cluster whose FSMs come from NewTableFSM. See Append.
+//
+// A version of 0 means the next. Any other must be the next, or nothing is written: a lower one gives
+// binlog.ErrConflict. So a write that names its version can be retried, and never takes effect twice.
+func Write(r *raft.Raft, version uint64, writes []table.Write, timeout time.Duration) (uint64, error) {
+	return submit(r, command{writeKind, binlog.Commit{Version: version, Time: time.Now()}, writes}, timeout)
 }
 
 // Expire makes every node forget the versions below version, which may be the next at most. See
 // Append.
 func Expire(r *raft.Raft, version uint64, timeout time.Duration) error {
-	_, err := submit(r, command{expireKind, binlog.Commit{Version: version}}, timeout)
+	_, err := submit(r, command{kind: expireKind, Commit: binlog.Commit{Version: version}}, timeout)
 	return err
 }
 
@@ -70,12 +79,20 @@ const (
 	appendKind commandKind = iota + 1
 	markKind
 	expireKind
+	writeKind
+)
+
+// The flags of a table's write.
+const (
+	deleteFlag = 1 << iota
+	patchFlag
 )
 
 // A command is the data of a Raft entry. Each kind uses the fields of the commit that it needs.
 type command struct {
 	kind commandKind
 	binlog.Commit
+	writes []table.Write
 }
 
 func (c command) maxBytes() int64 {
@@ -84,6 +101,9 @@ func (c command) maxBytes() int64 {
 	for _, row := range c.Rows {
 		size += 1 + 3*lengthBytes + int64(len(row.Key)) + int64(len(row.Before)) + int64(len(row.After))
 	}
+	for _, w := range c.writes {
+		size += 1 + 2*lengthBytes + int64(len(w.Key)) + int64(len(w.Value))
+	}
 	return size
 }
 
@@ -91,6 +111,9 @@ func (c command) encode() []byte {
 	data := binary.AppendUvarint(append(make([]byte, 0, c.maxBytes()), formatVersion, byte(c.kind)), c.Version)
 	if c.kind == expireKind {
 		return data
+	}
+	if c.kind == writeKind {
+		return appendWrites(appendTime(data, c.Time), c.writes)
 	}
 	data = binary.AppendUvarint(data, uint64(len(c.Deleted)))
 	for _, row := range c.Deleted {
@@ -111,7 +134,7 @@ func decodeCommand(data []byte) (command, error) {
 	if err != nil {
 		return command{}, err
 	}
-	c := command{commandKind(d.Byte()), binlog.Commit{Version: d.Uvarint()}}
+	c := command{kind: commandKind(d.Byte()), Commit: binlog.Commit{Version: d.Uvarint()}}
 	switch c.kind {
 	case appendKind:
 		c.Deleted = readDeleteVector(&d)
@@ -123,6 +146,9 @@ func decodeCommand(data []byte) (command, error) {
 		}
 	case markKind:
 		c.Deleted = readDeleteVector(&d)
+	case writeKind:
+		c.Time = readTime(&d)
+		c.writes = readWrites(&d)
 	case expireKind:
 	default:
 		return command{}, errMalformed
@@ -131,6 +157,31 @@ func decodeCommand(data []byte) (command, error) {
 		return command{}, errMalformed
 	}
 	return c, nil
+}
+
+func appendWrites(dst []byte, writes []table.Write) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(writes)))
+	for _, w := range writes {
+		var flags byte
+		if w.Delete {
+			flags |= deleteFlag
+		}
+		if w.Patch {
+			flags |= patchFlag
+		}
+		dst = appendNullable(appendNullable(append(dst, flags), w.Key), w.Value)
+	}
+	return dst
+}
+
+func readWrites(d *base.Decoder) []table.Write {
+	writes := make([]table.Write, readCount(d, 3))
+	for i := range writes {
+		flags := d.Byte()
+		d.Require(flags <= deleteFlag|patchFlag)
+		writes[i] = table.Write{Key: readNullable(d), Value: readNullable(d), Delete: flags&deleteFlag != 0, Patch: flags&patchFlag != 0}
+	}
+	return writes
 }
 
 func readDeleteVector(d *base.Decoder) []uint32 {

@@ -12,16 +12,19 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 )
 
 const originMagic = "TRO"
 
 var errApplied = errors.New("the binlog already holds a later Raft entry; was Raft's own store reset?")
 
-// An FSM is a raft.FSM that applies Raft's entries to a binlog. Nothing else may append to that
-// log. It need not be synced: what a power cut takes from it, Raft applies again.
+// An FSM is a raft.FSM that applies Raft's entries to a binlog or a table. Nothing else may write
+// there. It need not be synced: what a power cut takes from it, Raft applies again.
 type FSM struct {
-	log *binlog.Log
+	log   *binlog.Log
+	table *table.Table // nil for a plain log
+	store *table.Store
 	// applied is the Raft index of the newest commit, which has it in its origin. After a restart Raft
 	// repeats entries; the later ones add no version, so they do the same again.
 	applied uint64
@@ -34,6 +37,21 @@ var _ raft.FSM = (*FSM)(nil)
 // NewFSM returns an FSM for a log that is new or that an FSM has written.
 func NewFSM(log *binlog.Log) (*FSM, error) {
 	f := &FSM{log: log}
+	if err := f.readApplied(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// NewTableFSM returns an FSM for the store's table of that name, which is new or was written by an FSM.
+// Every node must open its store with the same table.Options, and with callbacks that depend on their
+// arguments alone.
+func NewTableFSM(store *table.Store, name string) (*FSM, error) {
+	t, err := store.Table(name)
+	if err != nil {
+		return nil, err
+	}
+	f := &FSM{log: t.Log(), table: t, store: store}
 	if err := f.readApplied(); err != nil {
 		return nil, err
 	}
@@ -70,7 +88,7 @@ func (f *FSM) Err() error {
 	return nil
 }
 
-// Apply carries out an entry from Append, MarkDeleted or Expire.
+// Apply carries out an entry from Append, MarkDeleted, Write or Expire.
 func (f *FSM) Apply(entry *raft.Log) any {
 	if err := f.Err(); err != nil {
 		return outcome{err: err}
@@ -82,44 +100,64 @@ func (f *FSM) Apply(entry *raft.Log) any {
 	if errors.Is(err, errMalformed) {
 		return outcome{err: err}
 	}
+	var version uint64
 	if err == nil {
-		c.Version, err = f.execute(c, entry.Index)
+		version, err = f.execute(c, entry.Index)
 	}
 	if err != nil && !isRefusal(err) {
-		err = fmt.Errorf("the FSM stopped at Raft entry %d: %w", entry.Index, err)
-		f.failure.Store(&err)
+		err = f.stop(fmt.Errorf("the FSM stopped at Raft entry %d: %w", entry.Index, err))
 	}
-	return outcome{c.Version, err}
+	return outcome{version, err}
+}
+
+func (f *FSM) stop(cause error) error {
+	f.failure.Store(&cause)
+	return cause
 }
 
 func (f *FSM) execute(c command, index uint64) (version uint64, err error) {
-	if c.Version != 0 {
-		if next := f.nextVersion(); c.Version > next {
-			return 0, fmt.Errorf("%w: version %d is beyond the next, %d", binlog.ErrMissingVersion, c.Version, next)
-		}
+	if next := f.log.Next(); c.Version > next {
+		return 0, fmt.Errorf("%w: version %d is beyond the next, %d", binlog.ErrMissingVersion, c.Version, next)
 	}
-	switch c.kind {
-	case markKind:
-		return 0, f.log.MarkDeleted(c.Version, c.Deleted...)
-	case expireKind:
+	if c.kind == expireKind {
 		return 0, f.log.Expire(c.Version)
-	default:
-		f.origin = binary.BigEndian.AppendUint64(append(append(f.origin[:0], originMagic...), formatVersion), index)
-		c.Origin = append(f.origin, c.Origin...)
-		return f.log.Append(c.Commit)
 	}
+	if (c.kind == writeKind) != (f.table != nil) {
+		return 0, fmt.Errorf("%w: a replicated table takes Write, and a replicated log Append and MarkDeleted", fs.ErrInvalid)
+	}
+	if c.kind == markKind {
+		return 0, f.log.MarkDeleted(c.Version, c.Deleted...)
+	}
+	f.origin = append(append(f.origin[:0], originMagic...), formatVersion)
+	f.origin = binary.BigEndian.AppendUint64(f.origin, index)
+	c.Origin = append(f.origin, c.Origin...)
+	if c.kind == writeKind {
+		return f.write(c)
+	}
+	return f.log.Append(c.Commit)
 }
 
-func (f *FSM) nextVersion() uint64 {
-	if held := f.log.Versions(); len(held) > 0 {
-		return held[len(held)-1].Last + 1
+func (f *FSM) write(c command) (version uint64, err error) {
+	if next := f.log.Next(); c.Version != 0 && c.Version != next {
+		return 0, fmt.Errorf("%w: version %d is taken, and the next is %d", binlog.ErrConflict, c.Version, next)
 	}
-	return f.log.Floor()
+	txn, err := f.store.Begin()
+	if err != nil {
+		return 0, err
+	}
+	defer txn.Close()
+	if err := txn.Write(f.table, c.writes...); err != nil {
+		return 0, err
+	}
+	if err := txn.Commit(table.Commit{Time: c.Time, Origin: c.Origin}); err != nil {
+		return 0, err
+	}
+	return txn.Version(f.table), nil
 }
 
 // isRefusal reports whether err is the command's fault, and so the same on every node.
 func isRefusal(err error) bool {
-	for _, refusal := range []error{binlog.ErrConflict, binlog.ErrExpired, binlog.ErrMissingVersion, lsm.ErrTooLarge, fs.ErrInvalid} {
+	for _, refusal := range []error{binlog.ErrConflict, binlog.ErrExpired, binlog.ErrMissingVersion, lsm.ErrTooLarge, fs.ErrInvalid, table.ErrCallback} {
 		if errors.Is(err, refusal) {
 			return true
 		}

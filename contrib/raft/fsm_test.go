@@ -45,14 +45,16 @@ func commitOf(version uint64, keys ...string) binlog.Commit {
 }
 
 func appendOf(version uint64, keys ...string) command {
-	return command{appendKind, commitOf(version, keys...)}
+	return command{kind: appendKind, Commit: commitOf(version, keys...)}
 }
 
 func markOf(version uint64, rows ...uint32) command {
-	return command{markKind, binlog.Commit{Version: version, Deleted: rows}}
+	return command{kind: markKind, Commit: binlog.Commit{Version: version, Deleted: rows}}
 }
 
-func expireOf(version uint64) command { return command{expireKind, binlog.Commit{Version: version}} }
+func expireOf(version uint64) command {
+	return command{kind: expireKind, Commit: binlog.Commit{Version: version}}
+}
 
 func applyData(f *FSM, index int, data []byte) outcome {
 	result, _ := f.Apply(&raft.Log{Index: uint64(index), Data: data}).(outcome)
@@ -92,7 +94,7 @@ func history() []step {
 		{appendOf(2, "b", "c"), nil},
 		{appendOf(2, "other"), binlog.ErrConflict},
 		{markOf(2, 9), fs.ErrInvalid},
-		{command{appendKind, binlog.Commit{Rows: []binlog.Row{{}}}}, fs.ErrInvalid},
+		{command{kind: appendKind, Commit: binlog.Commit{Rows: []binlog.Row{{}}}}, fs.ErrInvalid},
 		{command{kind: 9}, lsm.ErrCorrupt},
 		{appendOf(0, "d"), nil},
 		{markOf(2, 1), nil},
@@ -153,11 +155,14 @@ func TestRestoreCatchesUpFromAnyPoint(t *testing.T) {
 		applyHistory(t, f, steps)
 		must(t, restore(f, snapshot))
 		wantContents(t, f.log, "2:b", "3:d")
-		wantIs(t, applyData(f, 11, appendOf(0, "d").encode()).err, errApplied)
+		must(t, f.log.SetCursor("reader", 3))
 		must(t, applyData(f, 100, appendOf(0, "later").encode()).err)
 		must(t, restore(f, snapshot)) // As at a restart.
-		wantIs(t, applyData(f, 100, appendOf(0, "later").encode()).err, errApplied)
+		must(t, applyData(f, 100, appendOf(0, "later").encode()).err)
 		wantContents(t, f.log, "2:b", "3:d", "4:later")
+		if next := f.log.Cursors()["reader"]; next != 3 {
+			t.Fatalf("the cursor is at %d", next)
+		}
 	}
 }
 
@@ -188,12 +193,22 @@ func TestRestoreRefusesBadSnapshots(t *testing.T) {
 		wantIs(t, restore(f, damaged), want)
 		wantContents(t, f.log, "1:a")
 	}
-	wantIs(t, restore(newFSM(t, openLog(t, vfs.NewMem())), snapshot[:len(snapshot)-1]), io.ErrUnexpectedEOF)
-	fork := newFSM(t, openLog(t, vfs.NewMem()))
-	applyHistory(t, fork, 1)
-	must(t, applyData(fork, 2, appendOf(0, "fork").encode()).err)
-	wantIs(t, restore(fork, snapshot), binlog.ErrConflict)
-	wantContents(t, fork.log, "1:a", "2:fork")
+	f := newFSM(t, openLog(t, vfs.NewMem()))
+	wantIs(t, restore(f, snapshot[:len(snapshot)-1]), io.ErrUnexpectedEOF)
+	wantIs(t, applyData(f, 100, appendOf(0, "later").encode()).err, io.ErrUnexpectedEOF)
+	must(t, restore(f, snapshot))
+	must(t, applyData(f, 100, appendOf(0, "later").encode()).err)
+}
+
+func TestRestoreDiscardsWhatTheSnapshotLacks(t *testing.T) {
+	snapshot := snapshotOfHistory(t)
+	for _, later := range []command{appendOf(0, "later"), markOf(3, 0), expireOf(4)} {
+		f := newFSM(t, openLog(t, vfs.NewMem()))
+		applyHistory(t, f, len(history()))
+		must(t, applyData(f, 50, later.encode()).err)
+		must(t, restore(f, snapshot))
+		wantContents(t, f.log, "2:b", "3:d")
+	}
 }
 
 // The binlog is not synced, so a power cut leaves any prefix of it for Raft to apply entries to.
@@ -236,7 +251,7 @@ func TestLogWrittenOutsideRaftIsRefused(t *testing.T) {
 }
 
 func TestCommandBytesAreFixed(t *testing.T) {
-	c := command{appendKind, binlog.Commit{
+	c := command{kind: appendKind, Commit: binlog.Commit{
 		Version: 300, Time: time.Unix(1, 2), Deleted: []uint32{0}, Origin: []byte("o"),
 		Rows: []binlog.Row{{Op: binlog.Update, Key: []byte("k"), After: []byte{}}},
 	}}
@@ -253,6 +268,7 @@ func FuzzCommand(f *testing.F) {
 	for _, s := range history() {
 		f.Add(s.encode())
 	}
+	f.Add(writeOf(0, "a", "-b", "+c").encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fsm := newFSM(t, openLog(t, vfs.NewMem()))
 		applyHistory(t, fsm, 1)
