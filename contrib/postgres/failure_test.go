@@ -264,7 +264,7 @@ func TestRemoveThatIsCutOffStartsOver(t *testing.T) {
 	ctx := context.Background()
 	session, err := m.source().connect(ctx, forQueries)
 	must(t, err)
-	must(t, session.exec(ctx, "BEGIN", "LOCK bag IN ACCESS SHARE MODE")) // Remove waits here, after the slot has gone.
+	must(t, session.exec(ctx, "BEGIN", "LOCK public.bag IN ACCESS SHARE MODE")) // Remove waits here, after the slot has gone.
 	removing, cancel := context.WithCancel(ctx)
 	defer cancel()
 	source, result := m.source(), make(chan error, 1)

@@ -56,6 +56,8 @@ func findPrograms(t testing.TB) string {
 		return dir
 	}
 	if path, err := exec.LookPath("initdb"); err == nil {
+		path, err = filepath.EvalSymlinks(path) // The other programs may have no link.
+		Must(t, err)
 		return filepath.Dir(path)
 	}
 	if paths, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(paths) > 0 {
