@@ -5,7 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq"
@@ -24,6 +24,7 @@ func cqIndexCommand() command {
 		args:    "DB COMMITLOG_DIR",
 		summary: "index a RocketMQ commit log, resuming where the last run stopped",
 		details: `COMMITLOG_DIR is a broker's store folder or its commitlog folder, and is only read.
+For a log in several folders, list them all with commas between them.
 Entries that point before the log's oldest file expire. If the log has lost its tail,
 so does the index. Damage stops the run, and the entries before it are kept.`,
 		example: "tidemark cq index index.db ~/store\ntidemark cq index --follow --classic ~/store index.db ~/store",
@@ -35,6 +36,10 @@ so does the index. Damage stops the run, and the entries before it are kept.`,
 				"where a queue's offsets jump, drop its older entries and go on")
 			flags.BoolVar(&f.options.Rebuild, "rebuild", false,
 				"forget the live entries first, and index the log from its start")
+			flags.Int64Var(&f.options.End, "end", 0,
+				"the physical `OFFSET` at which the broker's log ends, if records that it dropped follow")
+			flags.BoolVar(&f.options.RecordCRC, "record-crc", false,
+				"check each record's __CRC32# property, like a broker with forceVerifyPropCRC")
 			flags.StringVar(&f.classic, "classic", "",
 				"take the ends of wholly expired queues from the classic queue files in `DIR`")
 			flags.Func("delay-levels", "the broker's messageDelayLevel, if changed: a `LIST` such as \"1s 5m 2h\"",
@@ -48,11 +53,15 @@ so does the index. Damage stops the run, and the entries before it are kept.`,
 }
 
 func (f *indexFlags) run(ctx context.Context, c *console, args []string) error {
+	if f.options.End < 0 || f.options.End > 0 && f.options.Follow {
+		return usagef("--end takes a physical offset, and cannot go with --follow")
+	}
 	log, err := rocketmq.OpenLog(args[1])
 	if err != nil {
 		return describePathError(args[1], err)
 	}
-	if samePath(args[0], args[1]) || samePath(args[0], filepath.Join(args[1], "commitlog")) {
+	isDB := func(dir string) bool { return samePath(args[0], dir) }
+	if isDB(args[1]) || slices.ContainsFunc(log.Dirs(), isDB) {
 		return usagef("DB must be a folder of its own, not the commit log's")
 	}
 	if f.classic != "" {
@@ -92,6 +101,9 @@ func (f *indexFlags) index(ctx context.Context, c *console, store *cq.Store, log
 	}
 	stats, err := rocketmq.Index(ctx, store, log, f.options)
 	switch {
+	case errors.Is(err, rocketmq.ErrOldTail):
+		err = fmt.Errorf("%w\neverything before it is indexed, and a later run resumes there; "+
+			"if the broker's log ends there, give --end or --follow", err)
 	case errors.Is(err, cq.ErrOutOfOrder) && !f.options.RestartOnGap:
 		err = fmt.Errorf("%w\n--restart-on-gap drops that queue's older entries and goes on", err)
 	case errors.Is(err, rocketmq.ErrOtherLog):

@@ -67,6 +67,7 @@ func TestRecordChecksumCoversTheHeader(t *testing.T) {
 	log.Append(logtest.Message{Topic: "t", RecordCRC: true})
 	log.Fill("t", 0, 1, 2)
 	log.WriteAt([]byte{9}, 15)
+	ix.options.RecordCRC = true
 	ix.mustFail(log.Dir, rocketmq.ErrDamaged, "the record's checksum")
 }
 

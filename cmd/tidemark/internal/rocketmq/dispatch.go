@@ -57,9 +57,6 @@ func (m *message) isIndexed() bool {
 // appendRecords appends the message's own entry, and its copies in light queues.
 func (d *dispatcher) appendRecords(dst []cq.Record, m *message) []cq.Record {
 	if !m.isIndexed() {
-		if m.flags&flagInnerBatch != 0 {
-			d.skip(m, "inner batches belong to batch queues, which are not indexed")
-		}
 		return dst
 	}
 	props := parseProperties(m.properties)

@@ -43,7 +43,7 @@ func TestEveryFormOfRecordIsIndexed(t *testing.T) {
 	log.Append(logtest.Message{Topic: "batch", Flags: logtest.InnerBatch})
 	ix.mustIndex(log.Dir)
 	ix.wantRecords(want)
-	ix.wantWarnings("inner batches")
+	ix.wantWarnings("inner batches", "store times fall")
 }
 
 func TestTagsCode(t *testing.T) {

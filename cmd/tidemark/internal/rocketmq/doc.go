@@ -13,7 +13,8 @@
 // DAA320AB. Properties are name 01 value 02, repeated.
 //
 // Where no whole record can be read, what comes later decides. With a record after it, the place is
-// damage. With none, zeros are the clean end, and anything else is a last record that is half written.
+// damage or, in the last file, the end of a log that the broker has cut. With none, zeros are the
+// clean end, and anything else is a last record that is half written.
 //
 // A classic consume queue is a folder topic/ID of files named by their 20-digit byte position. They
 // hold units of physical offset i64, size i32 and tags code i64.

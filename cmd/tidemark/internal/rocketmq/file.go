@@ -15,6 +15,7 @@ type logFile struct {
 	start, end  int64
 	window      []byte
 	windowStart int64
+	recordCRC   bool // check each record's __CRC32# property
 }
 
 // peek returns n bytes at offset, or fewer where the file ends. n is at most windowBytes.

@@ -30,7 +30,7 @@ func FuzzCommitLog(f *testing.F) {
 		writeFile(t, filepath.Join(dir, offsetName(0)), data)
 		_, err := ix.index(dir)
 		if err != nil && !errors.Is(err, rocketmq.ErrDamaged) && !errors.Is(err, rocketmq.ErrUnfinished) &&
-			!errors.Is(err, cq.ErrOutOfOrder) {
+			!errors.Is(err, cq.ErrOutOfOrder) && !errors.Is(err, rocketmq.ErrNotALog) {
 			t.Fatal(err)
 		}
 		records := ix.records()

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/lsm"
 )
 
 const (
@@ -18,6 +20,10 @@ const (
 	pollInterval = 50 * time.Millisecond
 	// An unfinished record that lasts this many polls is worth a warning.
 	patientPolls = 100
+	// How much of the indexed log is compared again, at the start and then after so many polls.
+	firstRecheckBytes = 64 << 20
+	laterRecheckBytes = 8 << 20
+	recheckPolls      = 40
 )
 
 // Options adjust [Index]. The zero value indexes a default broker's log once.
@@ -28,6 +34,10 @@ type Options struct {
 	RestartOnGap bool
 	// Rebuild forgets the live entries first. The mark and the ends of wholly expired queues stay.
 	Rebuild bool
+	// End, if not 0, is where the broker's log ends. Records from there on have been dropped.
+	End int64
+	// RecordCRC checks each record's __CRC32# property, like a broker with forceVerifyPropCRC.
+	RecordCRC bool
 	// DelayLevels is the broker's, from [ParseDelayLevels].
 	DelayLevels []time.Duration
 	// ExpiredEnds come from [ReadExpiredEnds].
@@ -52,42 +62,60 @@ type indexer struct {
 	dispatcher
 	stats Stats
 
+	batchTopics   *lsm.Family // the names of the topics that are skipped
+	isBatchTopic  map[string]bool
+	lastStoreTime int64
+	timeFellAt    int64 // the last place that looks like the start of dropped records
+
 	warnings sync.Mutex
-	skipped  map[string]bool // the reasons already given
+	warned   map[string]bool // the kinds that are given only once
 }
 
 // Index brings store up to date with log. It resumes where the store left off, forgets entries
 // that the log has lost, and raises the store's mark to the log's oldest file. Whatever the error,
 // the store holds a prefix of the log, and all of it up to any damage.
 func Index(ctx context.Context, store *cq.Store, log *Log, opts Options) (Stats, error) {
-	ix := &indexer{store: store, log: log, opts: opts, skipped: map[string]bool{}}
+	ix := &indexer{store: store, log: log, opts: opts, warned: map[string]bool{}}
 	ix.dispatcher = dispatcher{delayLevels: opts.DelayLevels, skip: ix.warnSkipped}
 	if len(ix.delayLevels) == 0 {
 		ix.delayLevels, _ = ParseDelayLevels(DefaultDelayLevels) // A test shows that it parses.
 	}
+	log.end = cmp.Or(opts.End, math.MaxInt64)
+	log.recordCRC = opts.RecordCRC
 	err := ix.run(ctx)
 	return ix.stats, err
 }
 
 func (ix *indexer) run(ctx context.Context) error {
+	if err := ix.checkLog(); err != nil {
+		return err
+	}
+	if err := ix.readBatchTopics(); err != nil {
+		return err
+	}
 	if ix.opts.Rebuild {
 		if err := ix.forgetLiveEntries(ctx); err != nil {
 			return err
 		}
 	}
 	var lastEnd int64
-	for first, stuckPolls := true, 0; ; first = false {
+	for poll, stuckPolls := 0, 0; ; poll++ {
 		oldest := ix.log.Start()
-		end, err := ix.pass(ctx, first)
+		end, err := ix.pass(ctx, poll)
 		if errors.Is(err, fs.ErrNotExist) && ix.log.refresh() == nil && ix.log.Start() > oldest {
 			continue // The broker deleted old files under us.
 		}
-		if !ix.opts.Follow || err != nil && !errors.Is(err, ErrUnfinished) {
+		if err == nil && (!ix.opts.Follow || poll%recheckPolls == 0) {
+			err = ix.checkNothingFollows(end)
+		}
+		if !ix.opts.Follow || err != nil && !brokerMayMend(err) {
 			return err
 		}
+		stuckPolls++
 		if err == nil || end != lastEnd {
 			lastEnd, stuckPolls = end, 0
-		} else if stuckPolls++; stuckPolls == patientPolls {
+		}
+		if stuckPolls == patientPolls || poll == 0 && errors.Is(err, ErrOldTail) {
 			ix.warnf("still waiting: %v", err)
 		}
 		select {
@@ -98,13 +126,24 @@ func (ix *indexer) run(ctx context.Context) error {
 	}
 }
 
+// brokerMayMend reports whether a live broker may yet write over the place that err names.
+func brokerMayMend(err error) bool {
+	return errors.Is(err, ErrUnfinished) || errors.Is(err, ErrOldTail)
+}
+
 // pass indexes the log as it is now. It assumes nothing from earlier passes, since a broker that
 // restarts may rewrite its tail at any time.
-func (ix *indexer) pass(ctx context.Context, first bool) (end int64, err error) {
+func (ix *indexer) pass(ctx context.Context, poll int) (end int64, err error) {
 	if err := ix.log.refresh(); err != nil {
 		return 0, err
 	}
-	from, err := ix.resume(ctx)
+	var recheckBytes int64
+	if poll == 0 {
+		recheckBytes = firstRecheckBytes
+	} else if poll%recheckPolls == 0 {
+		recheckBytes = laterRecheckBytes
+	}
+	from, err := ix.resume(ctx, recheckBytes)
 	if err != nil {
 		return 0, err
 	}
@@ -118,7 +157,7 @@ func (ix *indexer) pass(ctx context.Context, first bool) (end int64, err error) 
 		}
 	}
 	ix.opts.ExpiredEnds = nil
-	end, err = ix.indexFrom(ctx, from, first)
+	end, err = ix.indexFrom(ctx, from, poll == 0)
 	if mark := ix.store.MinPhyOffset(); err == nil && end < mark {
 		err = ix.endsBelowMark(end)
 	}
@@ -135,6 +174,9 @@ func (ix *indexer) forgetLiveEntries(ctx context.Context) error {
 		return err
 	}
 	if err := ix.expireDeletedFiles(); err != nil {
+		return err
+	}
+	if err := ix.forgetBatchTopics(); err != nil {
 		return err
 	}
 	return ix.store.Truncate(ix.store.MinPhyOffset())
@@ -172,7 +214,23 @@ func (ix *indexer) indexFrom(ctx context.Context, from int64, thorough bool) (in
 	}
 	reported := from
 	end, err := ix.log.scan(from, thorough, func(m *message) error {
-		filling = ix.appendRecords(filling, m)
+		ix.noteStoreTime(m)
+		if m.flags&flagInnerBatch != 0 && !ix.isBatchTopic[string(m.topic)] {
+			// The topic's single messages must be stored before they can be deleted.
+			err := cmp.Or(handOver(), <-stored)
+			stored <- err
+			if err != nil {
+				return err
+			}
+			if err := ix.addBatchTopic(m); err != nil {
+				return err
+			}
+		}
+		if ix.isBatchTopic[string(m.topic)] {
+			ix.warnOfBatchTopic(m)
+		} else {
+			filling = ix.appendRecords(filling, m)
+		}
 		if len(filling) < batchRecords && m.end()-reported < 4<<20 {
 			return nil
 		}
@@ -182,8 +240,12 @@ func (ix *indexer) indexFrom(ctx context.Context, from int64, thorough bool) (in
 		return cmp.Or(handOver(), ctx.Err())
 	})
 	err = cmp.Or(handOver(), <-stored, err)
+	ix.warnOfFallenTime()
 	if refused := new(refusal); errors.As(err, refused) {
 		err = fmt.Errorf("indexing %s at physical offset %d: %w", ix.log.pathAt(refused.phyOffset), refused.phyOffset, err)
+		if errors.Is(err, cq.ErrOutOfOrder) && ix.mayBeDropped(refused.phyOffset) {
+			return refused.phyOffset, fmt.Errorf("%w; %w", err, ErrOldTail)
+		}
 	}
 	return end, err
 }
@@ -196,9 +258,13 @@ func (ix *indexer) warnf(format string, args ...any) {
 	}
 }
 
-func (ix *indexer) warnSkipped(m *message, reason string) {
-	if !ix.skipped[reason] {
-		ix.skipped[reason] = true
-		ix.warnf("%s; the first is in topic %q at physical offset %d", reason, m.topic, m.offset)
+func (ix *indexer) warnOnce(kind, format string, args ...any) {
+	if !ix.warned[kind] {
+		ix.warned[kind] = true
+		ix.warnf(format, args...)
 	}
+}
+
+func (ix *indexer) warnSkipped(m *message, reason string) {
+	ix.warnOnce(reason, "%s; the first is in topic %q at physical offset %d", reason, m.topic, m.offset)
 }

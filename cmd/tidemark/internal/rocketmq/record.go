@@ -159,7 +159,7 @@ func (f *logFile) readTrailer(m *message, from int64, topicLengthBytes int) erro
 	if len(trailer) < length {
 		return errCutShort
 	}
-	if crcField := trailer[max(length-recordCRCBytes, 0):length]; isRecordCRC(crcField) {
+	if crcField := trailer[max(length-recordCRCBytes, 0):length]; f.recordCRC && isRecordCRC(crcField) {
 		if err := f.checkRecordCRC(m, crcField); err != nil {
 			return err
 		}
@@ -203,7 +203,8 @@ func isRecordCRC(field []byte) bool {
 }
 
 // checkRecordCRC checks the optional last property: ten digits, least significant first, that
-// cover all the record's earlier bytes.
+// cover all the record's earlier bytes. A message that was forwarded from another broker may carry
+// that broker's, so this is checked only on request, as in the broker.
 func (f *logFile) checkRecordCRC(m *message, field []byte) error {
 	var want uint64
 	for i := recordCRCBytes - 2; i >= len(recordCRCName); i-- {

@@ -23,7 +23,7 @@ func FuzzRecord(f *testing.F) {
 	}
 	window := make([]byte, 0, windowBytes)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file := &logFile{source: bytes.NewReader(data), end: int64(len(data)), window: window}
+		file := &logFile{source: bytes.NewReader(data), end: int64(len(data)), window: window, recordCRC: true}
 		found, _, err := file.lastRecordIn(0, 1)
 		if err != nil {
 			t.Fatal(err)

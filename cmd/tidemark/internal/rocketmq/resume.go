@@ -27,7 +27,9 @@ const (
 )
 
 // resume returns the offset to read from, after dropping the entries that the log no longer backs.
-func (ix *indexer) resume(ctx context.Context) (int64, error) {
+// It compares the last message, and those in the recheckBytes before it.
+func (ix *indexer) resume(ctx context.Context, recheckBytes int64) (int64, error) {
+	ix.lastStoreTime = 0
 	dispatched, oldest := ix.store.Dispatched(), ix.log.Start()
 	if dispatched <= oldest {
 		return oldest, nil
@@ -37,13 +39,19 @@ func (ix *indexer) resume(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	if last != nil {
-		if same, err := ix.endsWith(last); err != nil || same {
+		ix.lastStoreTime = last.storeTime
+		same, err := ix.endsWith(last)
+		if err == nil && same && recheckBytes > 0 {
+			same, err = ix.tailAgrees(dispatched, recheckBytes)
+		}
+		if err != nil || same {
 			return dispatched, err
 		}
 	}
 	if dispatched == ix.store.MinPhyOffset() {
 		return oldest, nil // The mark need not lie between records, and a replay is harmless.
 	}
+	ix.lastStoreTime = 0
 	shared, err := ix.sharedPrefix(ctx, dispatched)
 	if err != nil {
 		return 0, err
@@ -97,7 +105,8 @@ func (ix *indexer) sharedPrefix(ctx context.Context, limit int64) (int64, error)
 			}
 			return errors.Join(err, ctx.Err())
 		})
-		if err != nil && !errors.Is(err, errEnough) && !errors.Is(err, ErrUnfinished) {
+		rewritten := foreign && errors.Is(err, ErrOldTail)
+		if err != nil && !errors.Is(err, errEnough) && !errors.Is(err, ErrUnfinished) && !rewritten {
 			return 0, err
 		}
 		reached, limit = max(reached, end), start
@@ -106,7 +115,7 @@ func (ix *indexer) sharedPrefix(ctx context.Context, limit int64) (int64, error)
 	case shared >= 0:
 		return shared, nil
 	case foreign:
-		return 0, fmt.Errorf("%w: none of its entries matches a message in %s", ErrOtherLog, ix.log.dir)
+		return 0, fmt.Errorf("%w: none of its entries matches a message in %s", ErrOtherLog, ix.log.name())
 	case reached < mark:
 		return 0, ix.endsBelowMark(reached)
 	}
@@ -134,11 +143,11 @@ func (ix *indexer) checkReachesMark(ctx context.Context) error {
 
 func (ix *indexer) endsBelowMark(end int64) error {
 	return fmt.Errorf("%w: %s ends at physical offset %d, and the index has expired everything below %d",
-		ErrOtherLog, ix.log.dir, end, ix.store.MinPhyOffset())
+		ErrOtherLog, ix.log.name(), end, ix.store.MinPhyOffset())
 }
 
 func (ix *indexer) judge(m *message) (verdict, error) {
-	if !m.isIndexed() || m.offset < ix.store.MinPhyOffset() {
+	if !m.isIndexed() || ix.isBatchTopic[string(m.topic)] || m.offset < ix.store.MinPhyOffset() {
 		return notIndexed, nil
 	}
 	queue := cq.Queue{Topic: ix.name(m.topic), ID: m.queueID}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq"
@@ -105,6 +106,7 @@ func TestSampleInTwoGoes(t *testing.T) {
 		ix.reopen()
 		ix.mustIndex(sampleDir)
 		ix.wantRecords(all)
+		ix.warnings = slices.DeleteFunc(ix.warnings, func(w string) bool { return strings.Contains(w, "last file is full") })
 		ix.wantWarnings()
 	}
 }

@@ -54,7 +54,7 @@ func (l *Log) recordFollows(offset int64, thorough bool) (found bool, err error)
 // messageEndingAt returns the sound record that ends at end, or nil.
 func (l *Log) messageEndingAt(end int64) (found *message, err error) {
 	err = l.withFile(l.starts[l.fileIndex(end-1)], func(f *logFile) error {
-		for to := end; to > f.start && end <= f.end; to -= searchStep {
+		for to := end; to > f.start && end <= min(f.end, l.end); to -= searchStep {
 			last, _, err := f.lastRecordIn(max(to-searchStep, f.start), to)
 			if err != nil {
 				return err
