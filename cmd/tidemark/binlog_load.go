@@ -6,11 +6,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
+	"github.com/tidemark/tidemark/table"
 )
 
 func binlogLoadCommand() command {
@@ -32,7 +32,7 @@ holds are skipped, so a load that was cut off can be run again.`,
 					return err
 				}
 				defer in.close()
-				return withBinlog(c, args[0], create.withMemory(memory), func(store *binlog.Store) error {
+				return withTables(c, args[0], create.withMemory(memory), func(store *table.Store) error {
 					return loadStream(ctx, c, store, in, *keys)
 				})
 			}
@@ -47,26 +47,18 @@ func keysFlag(flags *flag.FlagSet) *changestream.Keys {
 }
 
 // loadStream stores a stream, syncs, and prints what each log took, also if the stream ends badly.
-func loadStream(ctx context.Context, c *console, store *binlog.Store, in *input, keys changestream.Keys) error {
+func loadStream(ctx context.Context, c *console, store *table.Store, in *input, keys changestream.Keys) error {
 	progress := c.startProgress("Loading", in.size)
-	stopSyncing := syncEvery(time.Second, store)
-	summaries, err := changestream.Load(ctx, store, io.TeeReader(in, progress), keys)
+	stopSyncing := syncEvery(time.Second, store.Binlog())
+	opts := changestream.Options{Keys: keys, Live: in.size == 0, Warn: func(message string) { c.warnf("%s", message) }}
+	summaries, err := changestream.Load(ctx, store, io.TeeReader(in, progress), opts)
 	stopSyncing()
 	progress.stop()
 	if err != nil {
 		err = fmt.Errorf("%s: %w", in.name, err)
 	}
-	if syncErr := store.Sync(); syncErr != nil {
+	if syncErr := store.Binlog().Sync(); syncErr != nil {
 		return joinNew(err, syncErr)
-	}
-	for _, s := range summaries {
-		if s.KeyUnknown {
-			c.warnf("the stream names no key for %s, so its rows are stored without one; see --key", s.Log)
-		}
-	}
-	if slices.ContainsFunc(summaries, func(s changestream.Summary) bool { return s.Guessed }) {
-		c.warnf("the stream gives no positions, so transactions were skipped because they look like ones already held; " +
-			"turn on wal2json's include-lsn")
 	}
 	if err == nil && len(summaries) == 0 {
 		c.warnf("%s holds no changes", in.name)
@@ -91,24 +83,12 @@ func syncEvery(interval time.Duration, store *binlog.Store) (stop func()) {
 }
 
 func printLoaded(c *console, summaries []changestream.Summary) error {
-	rows := [][]string{{"LOG", "COMMITS", "ROWS", "ALREADY HELD"}}
-	for _, s := range summaries {
-		rows = append(rows, []string{escape(s.Log), formatCount(s.Commits), formatCount(s.Rows), formatCount(s.Repeats)})
-		if !c.json {
-			continue
-		}
-		err := c.printJSON(struct {
-			Log         string `json:"log"`
-			Commits     int64  `json:"commits"`
-			Rows        int64  `json:"rows"`
-			AlreadyHeld int64  `json:"already_held"`
-		}{s.Log, s.Commits, s.Rows, s.Repeats})
-		if err != nil {
-			return err
-		}
-	}
-	if c.json || len(summaries) == 0 {
+	if len(summaries) == 0 {
 		return nil
 	}
-	return c.printf("%s", alignColumns(rows, 1, 2, 3))
+	list := c.startList([]string{"LOG", "COMMITS", "ROWS", "ALREADY HELD"}, 1, 2, 3)
+	for _, s := range summaries {
+		list.add(s, escape(s.Log), formatCount(s.Commits), formatCount(s.Rows), formatCount(s.Repeats))
+	}
+	return list.finish()
 }

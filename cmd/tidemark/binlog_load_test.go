@@ -178,7 +178,7 @@ func TestReadModesAndRanges(t *testing.T) {
 	wantSameOutput(t, call(t, "binlog", "read", "--json", "--to", "1", db, "d.t").succeeds(),
 		`{"version":1,"index":0,"time":"1970-01-01T00:00:01.000Z","op":"insert","key":{"id":1},"before":null,"after":{"id":1,"n":1.0}}`+"\n")
 	wantSameOutput(t, call(t, "binlog", "read", "--from", "4", db, "d.t").succeeds(),
-		`4.0  1970-01-01T00:00:04.000Z  delete  key {"id":2}  before {"id":2}`+"\n")
+		`4.0  1970-01-01T00:00:04.000Z  delete  key {"id":2}  before {"id":2,"n":0}`+"\n")
 	wantSameOutput(t, call(t, "binlog", "state", "--to", "1", db, "d.t").succeeds(), `{"id":1,"n":1.0}`+"\n")
 	call(t, "binlog", "read", "--to", "5", db, "d.t").exits(exitFailure, "5")
 }

@@ -126,12 +126,6 @@ func printChanges(ctx context.Context, c *console, log *binlog.Log, versions bin
 
 func newEncoder() *jsonline.Encoder { return &jsonline.Encoder{IsObject: changestream.IsObject} }
 
-func appendStoredJSON(line []byte, name string, stored []byte) []byte {
-	return newEncoder().AppendMember(line, name, stored)
-}
-
-func asSpelled(object []byte) []byte { return jsonline.AsSpelled(object) }
-
 func appendChangeText(line []byte, change binlog.Change, encoder *jsonline.Encoder) []byte {
 	line = strconv.AppendUint(line, change.Version, 10)
 	line = strconv.AppendUint(append(line, '.'), uint64(change.Index), 10)
@@ -148,7 +142,7 @@ func appendStoredText(line []byte, label string, stored []byte) []byte {
 	case stored == nil:
 		return line
 	case changestream.IsObject(stored):
-		return append(append(line, label...), asSpelled(stored)...)
+		return append(append(line, label...), jsonline.AsSpelled(stored)...)
 	default:
 		return append(append(line, label...), escape(stored)...)
 	}

@@ -74,7 +74,7 @@ func (f *serveFlags) run(ctx context.Context, c *console, args []string) error {
 			if stream == nil {
 				return nil
 			}
-			return errors.Join(loadStream(ctx, c, store.Binlog(), stream, *f.keys), c.flush())
+			return errors.Join(loadStream(ctx, c, store, stream, *f.keys), c.flush())
 		})
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/table"
 )
 
 const benchRows = 100_000
@@ -43,12 +43,12 @@ func benchStream(format string) []byte {
 	return text.Bytes()
 }
 
-func loadOnDisk(b *testing.B, text []byte) *binlog.Store {
+func loadOnDisk(b *testing.B, text []byte) *table.Store {
 	var keys Keys
 	must(b, keys.Set("id"))
-	store, err := binlog.Open(b.TempDir(), nil)
+	store, err := table.Open(b.TempDir(), &table.Options{Table: TableOptions})
 	must(b, err)
-	summaries, err := Load(context.Background(), store, bytes.NewReader(text), keys)
+	summaries, err := Load(context.Background(), store, bytes.NewReader(text), Options{Keys: keys})
 	if err != nil || summaries[0].Rows != benchRows {
 		b.Fatal(summaries, err)
 	}
@@ -78,5 +78,5 @@ func BenchmarkState(b *testing.B) {
 			b.Fatalf("%d rows", rows)
 		}
 	}
-	b.ReportMetric(float64(b.N)*benchRows/b.Elapsed().Seconds(), "changes/s")
+	b.ReportMetric(float64(b.N)*benchRows/5/b.Elapsed().Seconds(), "rows/s")
 }

@@ -2,6 +2,7 @@ package changestream
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -19,10 +20,10 @@ type debezium struct {
 // debeziumFields holds what an event is made from.
 type debeziumFields struct {
 	op, status, markerID, eventCount, sentMillis []byte
-	isSchemaChange, isHeartbeat                  bool
+	isNotice, isHeartbeat                        bool
 
-	wholeSource      bool // so that none of its fields is cut short
-	db, sourceMillis []byte
+	wholeSource                 bool // so that none of its fields is cut short
+	connector, db, sourceMillis []byte
 	// What may name the source transaction.
 	txID, commitLSN, gtid, metadataID, file, pos []byte
 }
@@ -34,8 +35,13 @@ func (d *debezium) decode(line []byte, e *event) error {
 	if f.wholeSource {
 		f.setTransaction(e)
 	}
-	if err := s.finish(); err != nil {
-		return err
+	if err := s.finish(); err != nil || f.op == nil || e.mayBeForeign() {
+		if err := cmp.Or(describeOtherForm(line), err); err != nil {
+			return err
+		}
+	}
+	if f.op != nil && string(f.op) != `"c"` && string(f.op) != `"r"` {
+		e.snapshot = false
 	}
 	if f.op == nil {
 		return f.setMarker(e)
@@ -44,10 +50,10 @@ func (d *debezium) decode(line []byte, e *event) error {
 	case `"c"`:
 		e.op = binlog.Insert
 	case `"r"`:
-		e.op, e.snapshot = binlog.Insert, true
+		e.op = binlog.Insert
+		e.snapshot = true
 	case `"u"`:
 		e.op = binlog.Update
-		e.after.fillPlaceholders(e.before)
 	case `"d"`:
 		e.op = binlog.Delete
 	case `"t"`:
@@ -59,9 +65,17 @@ func (d *debezium) decode(line []byte, e *event) error {
 	}
 	if e.schema == nil {
 		e.schema = f.db
+	} else {
+		e.database = f.db
 	}
+	e.padsWithNulls = f.connector == nil || string(f.connector) == `"postgresql"`
 	e.kind = rowChange
 	return errors.Join(f.setTime(e), e.checkRow(`"table" in its "source"`, `"after"`))
+}
+
+// mayBeForeign reports whether a line that could be read is worth a look by describeOtherForm.
+func (e *event) mayBeForeign() bool {
+	return e.table == nil || e.after.isAvroUnion() || e.before.isAvroUnion()
 }
 
 func (d *debezium) readEnvelope(s *scanner, f *debeziumFields, e *event) {
@@ -82,6 +96,7 @@ func (d *debezium) readEnvelope(s *scanner, f *debeziumFields, e *event) {
 		case `"before"`:
 			e.before = readImage(s, e.before[:0])
 		case `"after"`:
+			e.hasAfter = s.peek() == '{'
 			e.after = readImage(s, e.after[:0])
 		case `"source"`:
 			f.readSource(s, e)
@@ -95,8 +110,8 @@ func (d *debezium) readEnvelope(s *scanner, f *debeziumFields, e *event) {
 			f.markerID = s.optional()
 		case `"event_count"`:
 			f.eventCount = s.value()
-		case `"ddl"`, `"tableChanges"`:
-			f.isSchemaChange = s.value() != nil
+		case `"ddl"`, `"tableChanges"`, `"aggregate_type"`: // A schema change or a notification.
+			f.isNotice = s.value() != nil
 		default:
 			s.value()
 		}
@@ -135,8 +150,12 @@ func (f *debeziumFields) readSource(s *scanner, e *event) {
 			f.sourceMillis = s.optional()
 			e.addPosition(f.sourceMillis)
 		case `"snapshot"`:
-			value := string(s.optional()) // Old versions send a snapshot's rows as creates.
-			e.snapshot = value == `"true"` || value == `true`
+			e.stage = parseStage(s.optional())
+			e.snapshot = e.stage != noStage // Old versions send a snapshot's rows as creates.
+		case `"connector"`:
+			f.connector = s.optional()
+		case `"name"`:
+			e.server = s.optional()
 		case `"txId"`:
 			f.txID = s.optional()
 		case `"commit_lsn"`:
@@ -148,8 +167,15 @@ func (f *debeziumFields) readSource(s *scanner, e *event) {
 		case `"pos"`:
 			f.pos = s.optional()
 			e.addPosition(f.pos)
-		case `"row"`, `"lsn"`, `"change_lsn"`, `"event_serial_no"`, `"scn"`:
-			e.addPosition(s.optional())
+		case `"row"`, `"event_serial_no"`:
+			number := s.optional()
+			e.addPosition(number)
+			e.numbered = number != nil
+			e.located = e.located || e.numbered
+		case `"lsn"`, `"change_lsn"`, `"scn"`:
+			e.logPosition = s.optional()
+			e.addPosition(e.logPosition)
+			e.located = e.located || e.logPosition != nil && string(name) != `"scn"` // Many changes share an SCN.
 		default:
 			s.value()
 		}
@@ -186,9 +212,10 @@ func (f *debeziumFields) setTransaction(e *event) {
 func (f *debeziumFields) setMarker(e *event) error {
 	switch {
 	case string(f.status) == `"END"`:
-		e.kind, e.markerID = endMarker, f.markerID
-		e.eventCount, _ = strconv.ParseInt(string(f.eventCount), 10, 64) // With no count it ends nothing.
-	case string(f.status) == `"BEGIN"`, f.isSchemaChange, f.isHeartbeat:
+		e.kind = endMarker
+		e.markerID = f.markerID
+		e.eventCount, _ = strconv.Atoi(string(f.eventCount)) // With no count it ends nothing.
+	case string(f.status) == `"BEGIN"`, f.isNotice, f.isHeartbeat:
 	default:
 		return errors.New(`the line has no "op", but the stream began as Debezium's change events`)
 	}
@@ -207,7 +234,7 @@ func (e *event) ends(open *transaction) bool {
 
 // setTime prefers the source's time, which is 0 in some snapshots.
 func (f *debeziumFields) setTime(e *event) error {
-	for _, text := range [...][]byte{f.sourceMillis, f.sentMillis} {
+	for i, text := range [...][]byte{f.sourceMillis, f.sentMillis} {
 		if text == nil || string(text) == "0" {
 			continue
 		}
@@ -216,12 +243,14 @@ func (f *debeziumFields) setTime(e *event) error {
 			return fmt.Errorf("bad ts_ms %.40s: want Unix milliseconds", text)
 		}
 		e.time = time.UnixMilli(millis)
+		if i == 0 {
+			e.millis = millis
+		}
 		break
 	}
 	return nil
 }
 
-func (*debezium) complete(after, old image) image {
-	after.fillPlaceholders(old)
-	return after
-}
+func (*debezium) namesEveryColumn() bool { return true }
+
+func (*debezium) unglue(line []byte) (first, rest []byte) { return line, nil }

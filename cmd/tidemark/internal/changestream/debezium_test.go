@@ -24,8 +24,7 @@ func TestDebeziumEventsThatChangeNoRow(t *testing.T) {
 		`{"source":{"db":"shop","table":null},"databaseName":"shop","ddl":"DROP TABLE x","tableChanges":[]}`,
 		debeziumRow(2, "c", "null", `{"id":1.50}`),
 	), "id")
-	wantList(t, changes(t, store), `public.t 1 insert {"id":1}||{"id":1}`, `public.t 1 delete {"id":1}|{"id":1}|`,
-		`public.t 1 truncate ||`, `public.t 2 insert {"id":1.50}||{"id":1.50}`)
+	wantList(t, changes(t, store), `public.t 1 truncate ||`, `public.t 2 insert {"id":1.50}||{"id":1.50}`)
 }
 
 func TestDebeziumEndMarkerCommitsAtOnce(t *testing.T) {

@@ -18,8 +18,8 @@ func detect(line []byte) (decoder, error) {
 		return nil, describeForeign(line)
 	}
 	fields := image(nil).readObject(&s)
-	has := func(name string) bool { return fields.find([]byte(name), 0) >= 0 }
-	switch payload := fields.find([]byte(`"payload"`), 0); {
+	has := func(name string) bool { return fields.finder().find([]byte(name)) >= 0 }
+	switch {
 	case s.err == nil && bytes.HasPrefix(line[s.pos:], []byte("\r")):
 		return nil, errors.New("the lines end with CR alone; convert them to LF")
 	case has(`"action"`):
@@ -30,12 +30,38 @@ func detect(line []byte) (decoder, error) {
 		return nil, errors.New("the line has two JSON values; write one event to a line, without its Kafka key")
 	case s.finish() != nil:
 		return nil, s.err
-	case payload >= 0 && fields[payload].value[0] == '"':
+	case bytes.HasPrefix(fields.value(`"payload"`), []byte(`"`)):
 		return nil, errors.New("the payload is a string; take it out, as `jq -r .payload` does")
-	case has(`"op"`), payload >= 0, has(`"source"`), has(`"status"`), has(`"ts_ms"`):
+	case has(`"op"`), has(`"payload"`), has(`"source"`), has(`"status"`), has(`"ts_ms"`), has(`"aggregate_type"`):
 		return new(debezium), nil
 	}
 	return nil, errors.New(`neither wal2json (no "action") nor a Debezium change event (no "op" or "payload")`)
+}
+
+// describeOtherForm names the forms of Debezium's events that cannot be loaded, and is nil for any other line.
+func describeOtherForm(line []byte) error {
+	fields := image(nil).parse(line)
+	if payload := fields.value(`"payload"`); payload != nil {
+		fields = image(nil).parse(payload)
+	}
+	source := image(nil).parse(fields.value(`"source"`))
+	switch {
+	case fields.value(`"specversion"`) != nil:
+		return errors.New("this is a CloudEvents envelope; set the connector's value.converter to JsonConverter")
+	case fields.value(`"op"`) == nil:
+	case source.value(`"collection"`) != nil, string(source.value(`"connector"`)) == `"mongodb"`:
+		return errors.New("this is an event of Debezium's MongoDB connector, whose documents are not rows; " +
+			"only the connectors of relational databases can be loaded")
+	case image(nil).parse(fields.value(`"after"`)).isAvroUnion(), image(nil).parse(fields.value(`"before"`)).isAvroUnion():
+		return errors.New("this is Avro's JSON encoding, as kafka-avro-console-consumer prints it, which wraps values in " +
+			"their types; set the connector's value.converter to JsonConverter")
+	}
+	return nil
+}
+
+// isAvroUnion reports whether a row is wrapped in the name of its record type, such as shop.public.t.Value.
+func (im image) isAvroUnion() bool {
+	return len(im) == 1 && bytes.HasSuffix(im[0].name, []byte(`.Value"`)) && bytes.HasPrefix(im[0].value, []byte("{"))
 }
 
 // describeForeign says what a first line that is no JSON object is likely to be.

@@ -1,18 +1,26 @@
-// Package changestream stores the change streams of other databases in row binlogs, and adds a
-// log's changes up to the rows of its table. It reads wal2json's format 2 and Debezium's JSON.
+// Package changestream stores the change streams of other databases in tables, and lists their rows.
+// It reads wal2json's format 2 and Debezium's JSON.
 //
-// Each table has a log, and each source transaction is one commit in every log it touches. A row's
-// Key, Before and After are JSON objects of column names and values, spelled as in the source but
-// for the escapes in a Key. A table without a key has rows with no Key. A changed key is a delete
-// and an insert, and an update that leaves out an unchanged large value gets it back from the log,
-// so that every read mode works on the rows as they are.
+// A source transaction is one atomic commit across its tables. Keys and rows are JSON objects of column
+// names and values, spelled as in the source but for the escapes in a key. A table without a key has
+// rows with no key. A changed key is a delete and an insert, and an update that leaves out an unchanged
+// large value gets it back from the stored row.
 //
-// A commit's Origin lets a later load recognise it, and lists the table's columns at that point:
+// The family "changestream" is written in the same commits. It lets a later load recognise what is held,
+// whatever the logs' retention. Its keys start with a table's name (length uvarint, bytes), and go on:
 //
-//	kind 1: "TCS" | version u8 | 1 | 8 zero bytes | LSN u64, big-endian | column names
-//	kind 2: "TCS" | version u8 | 2 | last, 16 B   | first, 16 B         | column names
+//	'r'                                -> the table's record, as JSON
+//	'd'                                -> place, 16 B | the row that the last change deleted
+//	'l' | LSN u64 | 16 zero bytes      -> a witness of the transaction, or nothing
+//	't' | Unix milliseconds u64 | 16 B -> nothing; the fingerprint of a change or a transaction
+//	'o' | fingerprint, 16 B            -> the fingerprint at which that imported commit ends
 //
-// The version is 1, and the names are JSON strings, back to back. Kind 1 has the commit's place in
-// PostgreSQL's log. Kind 2 has the fingerprints of the stream as of the commit's last and first
-// row, which chain.add defines; where the stream has commit lines, both are as of that line.
+// A commit's Origin says the same in short, so that a replica's log can be loaded further:
+//
+//	kind 1: "TCS" | version u8 | 1 | 8 zero bytes | LSN u64 | column names
+//	kind 2: "TCS" | version u8 | 2 | last, 16 B   | first, 16 B | column names
+//
+// Integers are big-endian, and the names are JSON strings, back to back. Kind 2 has the fingerprints of the
+// stream as of the commit's last and first row, which chain.add defines; where the stream has commit lines,
+// both are as of that line. The version is 2, or 1 in a commit that was stored without a table.
 package changestream

@@ -1,8 +1,9 @@
 package changestream
 
 import (
+	"crypto/sha256"
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/tidemark/tidemark/binlog"
@@ -27,15 +28,23 @@ type event struct {
 	position    []byte    // in the source's own log, if given; several changes may share one
 	lsn         uint64    // of a begin or commit, if given
 	time        time.Time // of the source's commit, if given
-	eventCount  int64     // of an endMarker
+	millis      int64     // the same, in a change that has the source's own time
+	logPosition []byte    // the part of position that is an LSN or SCN
+	located     bool      // no other row's change has the position, unless it is written in the same step
+	numbered    bool      // not even then
+	eventCount  int       // of an endMarker
 	markerID    []byte    // of an endMarker
 
-	op            binlog.Op
-	schema, table []byte // with their quotes
-	before, after image
-	key           image // the names of the key columns
-	saysKey       bool  // so an empty key means that the table has none
-	snapshot      bool  // a row that was read from the table, outside any real transaction
+	op               binlog.Op
+	schema, table    []byte // with their quotes
+	database, server []byte // likewise; the database only if there is a schema too
+	before, after    image
+	hasAfter         bool  // also if it has no columns
+	padsWithNulls    bool  // a null in before may stand for a value that was not sent
+	key              image // the names of the key columns
+	saysKey          bool  // so an empty key means that the table has none
+	snapshot         bool  // a row that was read from the table, outside any real transaction
+	stage            stage
 }
 
 // reset empties e and keeps its buffers.
@@ -53,17 +62,29 @@ func (e *event) addPosition(value []byte) {
 	}
 }
 
-// logName returns "schema.table". A schema with a dot or a quote is quoted as in SQL, so that no
-// two tables share a name.
-func (e *event) logName() string {
-	schema, table := unquote(e.schema), unquote(e.table)
-	if schema == "" {
-		return table
+// group is equal in the changes that belong in one commit, and empty if the change does not say.
+func (e *event) group() []byte {
+	if e.snapshot {
+		return snapshotGroup
 	}
-	if strings.ContainsAny(schema, `."`) {
-		schema = `"` + strings.ReplaceAll(schema, `"`, `""`) + `"`
+	return e.transaction
+}
+
+var snapshotGroup = []byte("snapshot")
+
+// place is equal in the two halves of a changed key.
+func (e *event) place() (place fingerprint) {
+	sum := sha256.Sum256(slices.Concat(e.transaction, []byte{0}, e.position))
+	copy(place[:], sum[:])
+	return place
+}
+
+// snapshotID is equal in the rows of one snapshot.
+func (e *event) snapshotID() string {
+	if len(e.transaction) > 0 {
+		return string(e.transaction)
 	}
-	return schema + "." + table
+	return "@" + string(e.logPosition)
 }
 
 // checkRow refuses a row change that lacks what every one of its kind has.
@@ -71,7 +92,7 @@ func (e *event) checkRow(tableField, afterField string) error {
 	switch {
 	case len(e.table) <= len(`""`):
 		return errors.New("the change has no " + tableField)
-	case len(e.after) == 0 && (e.op == binlog.Insert || e.op == binlog.Update):
+	case !e.hasAfter && (e.op == binlog.Insert || e.op == binlog.Update):
 		return errors.New("the change has no " + afterField)
 	}
 	return nil
@@ -81,6 +102,9 @@ func (e *event) checkRow(tableField, afterField string) error {
 type decoder interface {
 	// decode fills e, which has been reset. On an error, e holds what could be read.
 	decode(line []byte, e *event) error
-	// complete gives after the values that the source left out as unchanged, from the old row.
-	complete(after, old image) image
+	// namesEveryColumn reports whether an update has a placeholder for an unchanged large value, and
+	// does not leave its column out.
+	namesEveryColumn() bool
+	// unglue splits a line where a second event starts. rest is nil if none does.
+	unglue(line []byte) (first, rest []byte)
 }

@@ -48,7 +48,7 @@ func checkAnyStream(t *testing.T, text string) {
 	if loadErr != nil && !strings.HasPrefix(loadErr.Error(), "line ") {
 		t.Fatalf("no line number in %v", loadErr)
 	}
-	for _, name := range store.Logs() {
+	for _, name := range store.Tables() {
 		for c, err := range lookup(t, store, name).Read(binlog.Range{}, binlog.Detail) {
 			must(t, err)
 			for _, stored := range [][]byte{c.Key, c.Before, c.After} {

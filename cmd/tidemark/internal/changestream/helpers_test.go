@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -27,15 +28,15 @@ func must(t tester, err error) {
 	}
 }
 
-func openStoreOn(t tester, fs vfs.FS) *binlog.Store {
+func openStoreOn(t tester, fs vfs.FS) *table.Store {
 	t.Helper()
-	store, err := binlog.Open("db", &binlog.Options{Engine: lsm.Options{FS: fs}})
+	store, err := table.Open("db", &table.Options{Binlog: binlog.Options{Engine: lsm.Options{FS: fs}}, Table: TableOptions})
 	must(t, err)
 	t.Cleanup(func() { _ = store.Close() }) // Some tests break the disk.
 	return store
 }
 
-func openStore(t tester) *binlog.Store { return openStoreOn(t, vfs.NewMem()) }
+func openStore(t tester) *table.Store { return openStoreOn(t, vfs.NewMem()) }
 
 func sample(t tester, name string) string {
 	t.Helper()
@@ -44,17 +45,36 @@ func sample(t tester, name string) string {
 	return string(data)
 }
 
-func tryLoad(t tester, store *binlog.Store, stream string, keys ...string) ([]Summary, error) {
+func tryLoad(t tester, store *table.Store, stream string, keys ...string) ([]Summary, error) {
 	t.Helper()
-	var parsed Keys
+	return Load(context.Background(), store, strings.NewReader(stream), Options{Keys: parseKeys(t, keys...)})
+}
+
+func parseKeys(t tester, keys ...string) (parsed Keys) {
 	for _, key := range keys {
 		must(t, parsed.Set(key))
 	}
-	return Load(context.Background(), store, strings.NewReader(stream), parsed)
+	return parsed
+}
+
+// warnings loads a stream whose key is id, unless keys say more, and returns what the user is told.
+func warnings(t tester, store *table.Store, stream string, keys ...string) (told []string) {
+	t.Helper()
+	opts := Options{Keys: parseKeys(t, append(keys, "id")...), Warn: func(message string) { told = append(told, message) }}
+	_, err := Load(context.Background(), store, strings.NewReader(stream), opts)
+	must(t, err)
+	return told
+}
+
+func wantWarnings(t tester, got []string, texts ...string) {
+	t.Helper()
+	if !slices.EqualFunc(got, texts, strings.Contains) {
+		t.Fatalf("warnings = %q, want %q", got, texts)
+	}
 }
 
 // load returns how many commits were added.
-func load(t tester, store *binlog.Store, stream string, keys ...string) (commits int64) {
+func load(t tester, store *table.Store, stream string, keys ...string) (commits int64) {
 	t.Helper()
 	summaries, err := tryLoad(t, store, stream, keys...)
 	must(t, err)
@@ -64,31 +84,29 @@ func load(t tester, store *binlog.Store, stream string, keys ...string) (commits
 	return commits
 }
 
-func lookup(t tester, store *binlog.Store, name string) *binlog.Log {
+func lookup(t tester, store *table.Store, name string) *binlog.Log {
 	t.Helper()
-	log, err := store.Lookup(name)
+	log, err := store.Binlog().Lookup(name)
 	must(t, err)
 	return log
 }
 
-func rowsOf(table *Table) (rows []string) {
-	for _, row := range table.Rows() {
+func state(t tester, store *table.Store, name string) (rows []string) {
+	t.Helper()
+	from, err := store.Lookup(name)
+	must(t, err)
+	_, err = VisitRows(context.Background(), from, 0, func(_, row []byte) error {
 		rows = append(rows, string(row))
-	}
+		return nil
+	})
+	must(t, err)
 	return rows
 }
 
-func state(t tester, store *binlog.Store, name string) []string {
-	t.Helper()
-	var table Table
-	must(t, table.Replay(context.Background(), lookup(t, store, name), binlog.Range{}))
-	return rowsOf(&table)
-}
-
 // changes lists every change in the store as "log version op key before after".
-func changes(t tester, store *binlog.Store) (list []string) {
+func changes(t tester, store *table.Store) (list []string) {
 	t.Helper()
-	for _, name := range sorted(store.Logs()) {
+	for _, name := range sorted(store.Tables()) {
 		for c, err := range lookup(t, store, name).Read(binlog.Range{}, binlog.Detail) {
 			must(t, err)
 			list = append(list, fmt.Sprintf("%s %d %v %s|%s|%s", name, c.Version, c.Op, c.Key, c.Before, c.After))

@@ -1,112 +1,164 @@
 package changestream
 
 import (
-	"context"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/lsm"
 )
 
-// A history tells which source transactions a log already holds.
+const (
+	familyName = "changestream"
+	framedKey  = "\x00framed" // No table's name is empty.
+
+	// A history keeps at least this many entries, and all those of commits that the log holds.
+	rememberedEntries = 1 << 20
+)
+
+// The kinds of a table's keys. The package's comment has their layout.
+const (
+	recordEntry   = 'r'
+	deleteEntry   = 'd'
+	lsnEntry      = 'l'
+	timeEntry     = 't'
+	importedEntry = 'o'
+)
+
+// A record is what loads know of a table.
+type record struct {
+	Mark         string `json:"mark"` // of the log's last commit; if that differs, the record is not this log's
+	Database     string `json:"db,omitempty"`
+	Server       string `json:"server,omitempty"`
+	Form         form   `json:"form,omitempty"`
+	Key          string `json:"key,omitempty"` // the names of the key columns, or mixedKeys
+	MixedColumns bool   `json:"mixed,omitempty"`
+	Imported     bool   `json:"imported,omitempty"`
+	EndsInDelete bool   `json:"delete,omitempty"`
+	StreamMillis int64  `json:"streamed,omitempty"` // of the newest change that was no snapshot's
+
+	Snapshot snapshotState `json:"snapshot"`
+	LSNs     span          `json:"lsns"`
+	Times    span          `json:"times"`
+
+	columns string // their names, which the log's origin stores
+}
+
+// A span describes a table's entries of one kind, which are in the order of their places.
+type span struct {
+	Horizon uint64 `json:"horizon,omitempty"` // entries below it have been forgotten
+	Newest  uint64 `json:"newest,omitempty"`
+	// The entries since a version of the log: how many, and the lowest place.
+	Since  uint64 `json:"since,omitempty"`
+	Count  int    `json:"count,omitempty"`
+	Lowest uint64 `json:"lowest,omitempty"`
+}
+
+type historyKey struct {
+	kind  byte
+	place uint64 // an LSN or a time
+	id    fingerprint
+}
+
+// A history is one table's part of the family.
 type history struct {
-	log *binlog.Log // nil until the log exists
-
-	newest        mark                 // known even if every commit has expired
-	lastFound     uint64               // the version that holdsLSN found last
-	lasts, firsts map[fingerprint]bool // of every commit; read when first needed
+	family *lsm.Family
+	prefix []byte
+	keep   int
 }
 
-func (h *history) originAt(version uint64) (origin, error) {
-	stored, err := h.log.Origin(version)
-	if err != nil {
-		return origin{}, err
-	}
-	return parseOrigin(stored)
+func newHistory(family *lsm.Family, name string) history {
+	prefix := append(binary.AppendUvarint(nil, uint64(len(name))), name...)
+	return history{family: family, prefix: slices.Clip(prefix), keep: rememberedEntries}
 }
 
-// holds reports whether a commit has the mark m.
-func (h *history) holds(ctx context.Context, m mark) (bool, error) {
-	if m.kind == lsnMark {
-		return h.holdsLSN(m.lsn())
+func (h history) key(kind byte, rest ...byte) []byte {
+	return slices.Concat(h.prefix, []byte{kind}, rest)
+}
+
+func (h history) entryKey(k historyKey) []byte {
+	var rest [8 + len(k.id)]byte
+	binary.BigEndian.PutUint64(rest[:], k.place)
+	copy(rest[8:], k.id[:])
+	return h.key(k.kind, rest[:]...)
+}
+
+func (h history) get(k historyKey) (value []byte, found bool, err error) {
+	return get(h.family, h.entryKey(k))
+}
+
+func get(family *lsm.Family, key []byte) (value []byte, found bool, err error) {
+	value, err = family.Get(key)
+	if errors.Is(err, lsm.ErrNotFound) {
+		return nil, false, nil
 	}
-	if h.lasts == nil {
-		h.lasts, h.firsts = map[fingerprint]bool{}, map[fingerprint]bool{}
-		if err := h.readFingerprints(ctx); err != nil {
-			return false, err
+	return value, err == nil, err
+}
+
+// add stores an entry. Once retention has passed enough newer ones, it forgets the oldest.
+func (h history) add(b *lsm.Batch, r *record, k historyKey, value []byte, log *binlog.Log) {
+	s := &r.Times
+	if k.kind == lsnEntry {
+		s = &r.LSNs
+	}
+	if s.Count >= h.keep && log.Floor() >= s.Since && log.Next() > s.Since {
+		if horizon := min(s.Lowest, k.place); horizon > s.Horizon {
+			// Entries with no time are at place 0, and stay.
+			b.DeleteRange(h.family, h.entryKey(historyKey{kind: k.kind, place: 1}), h.entryKey(historyKey{kind: k.kind, place: horizon}))
+			s.Horizon = horizon
 		}
+		s.Count = 0
 	}
-	return h.lasts[m.value] || m == h.newest, nil
+	if s.Count == 0 {
+		s.Since = log.Next()
+		s.Lowest = k.place
+	}
+	s.Count++
+	s.Lowest = min(s.Lowest, k.place)
+	s.Newest = max(s.Newest, k.place)
+	b.Set(h.family, h.entryKey(k), value)
 }
 
-// remember notes the fingerprints of a commit, if they are needed.
-func (h *history) remember(o origin) {
-	if o.mark.kind != fingerprintMark || h.lasts == nil {
-		return
+func (h history) record() (r record, found bool, err error) {
+	stored, found, err := get(h.family, h.key(recordEntry))
+	if found && json.Unmarshal(stored, &r) != nil {
+		return r, false, fmt.Errorf("%w: the record of its loads cannot be read", lsm.ErrCorrupt)
 	}
-	if h.lasts[o.mark.value] = true; o.first != o.mark.value {
-		h.firsts[o.first] = true
-	}
+	return r, found, err
 }
 
-func (h *history) readFingerprints(ctx context.Context) error {
-	if h.log == nil {
-		return nil
-	}
-	for _, held := range h.log.Versions() {
-		for version := held.First; version <= held.Last; version++ {
-			o, err := h.originAt(version)
-			if err != nil && !errors.Is(err, binlog.ErrExpired) {
-				return err
-			}
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			h.remember(o)
-		}
-	}
-	return nil
+func (h history) setRecord(b *lsm.Batch, r *record) error {
+	stored, err := json.Marshal(r)
+	b.Set(h.family, h.key(recordEntry), stored)
+	return err
 }
 
-// holdsLSN refuses an old transaction that the log lacks: to skip it would lose it silently, and to
-// append it would break the order of commits.
-func (h *history) holdsLSN(lsn uint64) (bool, error) {
-	if lsn >= h.newest.lsn() {
-		return lsn == h.newest.lsn(), nil
-	}
-	if o, err := h.originAt(h.lastFound + 1); err == nil && o.mark.lsn() == lsn {
-		h.lastFound++
-		return true, nil
-	}
-	found, err := h.searchLSN(lsn)
-	if err == nil && !found {
-		err = fmt.Errorf("%w: it lacks the transaction at LSN %s but holds a later one, at %s; "+
-			"load a server's files in order, and another server's into another database",
-			binlog.ErrConflict, formatLSN(lsn), formatLSN(h.newest.lsn()))
-	}
-	return found, err
+func (h history) clear(b *lsm.Batch) { b.DeleteRange(h.family, h.key(0), h.key(0xff)) }
+
+// A deletedRow may be the first half of a changed key, whose insert takes unchanged values from it.
+type deletedRow struct {
+	place fingerprint
+	row   []byte
 }
 
-// searchLSN also counts as found an LSN from before the oldest version, if older ones have expired.
-func (h *history) searchLSN(lsn uint64) (bool, error) {
-	beforeAll := true
-	for _, held := range h.log.Versions() {
-		for low, high := held.First, held.Last; low <= high; {
-			middle := low + (high-low)/2
-			switch o, err := h.originAt(middle); {
-			case errors.Is(err, binlog.ErrExpired):
-				low = middle + 1
-			case err != nil:
-				return false, err
-			case o.mark.lsn() == lsn:
-				h.lastFound = middle
-				return true, nil
-			case o.mark.lsn() < lsn:
-				low, beforeAll = middle+1, false
-			default:
-				high = middle - 1
-			}
-		}
+func (h history) setLastDelete(b *lsm.Batch, r *record, d *deletedRow) {
+	if d != nil {
+		b.Set(h.family, h.key(deleteEntry), slices.Concat(d.place[:], d.row))
+	} else if r.EndsInDelete {
+		b.Delete(h.family, h.key(deleteEntry))
 	}
-	return beforeAll && h.log.Floor() > 1, nil
+	r.EndsInDelete = d != nil
+}
+
+func (h history) lastDelete() (*deletedRow, error) {
+	stored, found, err := get(h.family, h.key(deleteEntry))
+	if !found {
+		return nil, err
+	}
+	var d deletedRow
+	d.row = stored[copy(d.place[:], stored):]
+	return &d, nil
 }

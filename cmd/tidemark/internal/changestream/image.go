@@ -26,7 +26,8 @@ func (im image) parse(stored []byte) image {
 	if len(stored) == 0 {
 		return im[:0]
 	}
-	if im = im[:0].readObject(&s); s.finish() != nil {
+	im = im[:0].readObject(&s)
+	if s.finish() != nil {
 		return im[:0]
 	}
 	return im
@@ -39,20 +40,62 @@ func IsObject(stored []byte) bool {
 		utf8.Valid(stored) && bytes.IndexByte(stored, '\n') < 0 && bytes.IndexByte(stored, '\r') < 0
 }
 
-// find returns the position of the named column, or -1. It looks at position guess first.
-func (im image) find(name []byte, guess int) int {
-	if guess < len(im) && bytes.Equal(im[guess].name, name) {
-		return guess
+// value returns that of the named column, or nil.
+func (im image) value(name string) []byte {
+	if at := im.finder().find([]byte(name)); at >= 0 {
+		return im[at].value
 	}
-	return slices.IndexFunc(im, func(c column) bool { return bytes.Equal(c.name, name) })
+	return nil
+}
+
+// A columnFinder looks names up in an image. It is quickest when they come in the image's order.
+type columnFinder struct {
+	image    image
+	next     int
+	searches int
+	byName   map[string]int
+}
+
+func (im image) finder() *columnFinder { return &columnFinder{image: im} }
+
+// find returns the position of the named column, or -1.
+func (f *columnFinder) find(name []byte) int {
+	at := f.next
+	if at >= len(f.image) || !bytes.Equal(f.image[at].name, name) {
+		at = f.search(name)
+	}
+	if at >= 0 {
+		f.next = at + 1
+	}
+	return at
+}
+
+// search makes a map once it is called often, so that wide rows take linear time.
+func (f *columnFinder) search(name []byte) int {
+	const searchesWithoutMap = 16
+	f.searches++
+	if f.searches <= searchesWithoutMap {
+		return slices.IndexFunc(f.image, func(c column) bool { return bytes.Equal(c.name, name) })
+	}
+	if f.byName == nil {
+		f.byName = make(map[string]int, len(f.image))
+		for i, c := range slices.Backward(f.image) {
+			f.byName[string(c.name)] = i
+		}
+	}
+	if at, found := f.byName[string(name)]; found {
+		return at
+	}
+	return -1
 }
 
 // project appends to dst the columns that names lists, ready to compare with others, and returns the
 // first name that im lacks.
 func (im image) project(dst, names image) (projected image, missing []byte) {
-	at := -1
+	finder := im.finder()
 	for _, c := range names {
-		if at = im.find(c.name, at+1); at < 0 {
+		at := finder.find(c.name)
+		if at < 0 {
 			return dst, c.name
 		}
 		dst = append(dst, column{c.name, respell(im[at].value)})
@@ -80,6 +123,14 @@ func (im image) appendObject(dst []byte) []byte {
 	return append(dst, '}')
 }
 
+// appendStart appends the first bytes of each value, which are enough for a checksum.
+func (im image) appendStart(dst []byte) []byte {
+	for _, c := range im {
+		dst = append(dst, c.value[:min(len(c.value), 1<<10)]...)
+	}
+	return dst
+}
+
 // appendNames appends the names of the columns, back to back.
 func (im image) appendNames(dst []byte) []byte {
 	for _, c := range im {
@@ -96,27 +147,41 @@ func parseNames(names []byte) (im image) {
 	return im
 }
 
-// withMissing inserts the columns of old that im lacks and carry accepts, in the order of old.
+// withMissing returns im and the columns of old that it lacks and carry accepts, each after the one
+// that it follows in old.
 func (im image) withMissing(old image, carry func(value []byte) bool) image {
-	next := 0
+	finder := im.finder()
+	var missing map[int]image // by the position that they go before
 	for _, c := range old {
-		if at := im.find(c.name, next); at >= 0 {
-			next = at + 1
-		} else if carry(c.value) {
-			im = slices.Insert(im, next, c)
-			next++
+		if finder.find(c.name) >= 0 || !carry(c.value) {
+			continue
 		}
+		if missing == nil {
+			missing = map[int]image{}
+		}
+		missing[finder.next] = append(missing[finder.next], c)
 	}
-	return im
+	if missing == nil {
+		return im
+	}
+	var all image
+	for i, c := range im {
+		all = append(append(all, missing[i]...), c)
+	}
+	return append(all, missing[len(im)]...)
 }
+
+func (c column) isNull() bool { return string(c.value) == "null" }
 
 func anyValue([]byte) bool { return true }
 
 // mayBeOutOfLine reports whether PostgreSQL could have left a value out of an update as unchanged
 // and large. A missing column with any other value has been dropped from the table.
-func mayBeOutOfLine(value []byte) bool {
+func mayBeOutOfLine(value []byte) bool { return value[0] == '"' || isLarge(value) }
+
+func isLarge(value []byte) bool {
 	const longestFixedWidth = len("-1.7976931348623157e+308")
-	return value[0] == '"' || len(value) > longestFixedWidth
+	return len(value) > longestFixedWidth
 }
 
 // An arena holds the encoded images of one transaction.

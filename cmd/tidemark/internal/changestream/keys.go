@@ -41,12 +41,17 @@ func (k *Keys) Set(text string) error {
 func (*Keys) String() string { return "" }
 
 // columns returns the key of the row in e, and whether anything says what it is.
-func (k *Keys) columns(log string, e *event) (key image, known bool) {
+func (k *Keys) columns(log, shortName string, e *event) (key image, known bool) {
 	if len(e.key) > 0 {
 		return e.key, true
 	}
-	if key, known = k.byLog[log]; known || e.saysKey {
-		return key, true
+	for _, name := range [...]string{log, shortName} {
+		if key, known := k.byLog[name]; known {
+			return key, true
+		}
+	}
+	if e.saysKey {
+		return nil, true
 	}
 	key, known = k.byLog[""]
 	return key, known

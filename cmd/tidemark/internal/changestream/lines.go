@@ -13,7 +13,10 @@ import (
 // 64 MiB value, both spelled in hex.
 const MaxLineBytes = 384 << 20
 
-const readBytes = 256 << 10
+const (
+	readBytes = 256 << 10
+	keptBytes = 16 << 20 // a buffer that a long line grew past this is given up after it
+)
 
 // A lineReader gives the lines of a stream that are not blank.
 type lineReader struct {
@@ -67,6 +70,10 @@ func (r *lineReader) cut() (line []byte, err error) {
 // fill reads once, so that a line from a pipe is given as soon as it is whole.
 func (r *lineReader) fill() {
 	held := len(r.unread)
+	if len(r.buf) > keptBytes && held < readBytes/2 {
+		r.buf = make([]byte, readBytes)
+		r.unread = r.buf[:copy(r.buf, r.unread)]
+	}
 	if held == cap(r.unread) {
 		if 2*held >= len(r.buf) {
 			r.buf = make([]byte, min(max(4*held, readBytes), r.maxBytes+readBytes))
@@ -74,5 +81,6 @@ func (r *lineReader) fill() {
 		r.unread = r.buf[:copy(r.buf, r.unread)]
 	}
 	n, err := r.src.Read(r.unread[held:cap(r.unread)])
-	r.unread, r.srcErr = r.unread[:held+n], err
+	r.unread = r.unread[:held+n]
+	r.srcErr = err
 }

@@ -26,7 +26,7 @@ func TestLayoutChangesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := openStore(t)
-			_, err := Load(context.Background(), store, variant, Keys{})
+			_, err := Load(context.Background(), store, variant, Options{})
 			must(t, err)
 			wantList(t, changes(t, store), changes(t, plain)...)
 		})
@@ -54,28 +54,20 @@ func TestLineLimit(t *testing.T) {
 	}
 }
 
-func TestCommitLimits(t *testing.T) {
-	must(t, checkLimits(binlog.Row{}, binlog.MaxCommitRows, binlog.MaxCommitBytes))
-	for _, err := range []error{
-		checkLimits(binlog.Row{}, binlog.MaxCommitRows+1, 0), checkLimits(binlog.Row{}, 1, binlog.MaxCommitBytes+1),
-	} {
-		if !errors.Is(err, lsm.ErrTooLarge) {
-			t.Errorf("%v, want ErrTooLarge", err)
-		}
-	}
+func TestColumnNamesHaveALimit(t *testing.T) {
 	store := openStore(t)
 	wide := `{"id":1,"` + strings.Repeat("n", binlog.MaxOriginBytes) + `":1}`
 	if _, err := tryLoad(t, store, walTransaction(1, `{"action":"T","table":"first"}`, walRow("I", "", wide))); !errors.Is(err, lsm.ErrTooLarge) {
 		t.Errorf("%v, want ErrTooLarge", err)
 	}
-	wantList(t, store.Logs())
+	wantList(t, changes(t, store))
 }
 
 func TestReadErrorIsNoEndOfStream(t *testing.T) {
 	store := openStore(t)
 	broken := io.MultiReader(strings.NewReader(stream(debeziumRow(1, "c", "null", `{"id":1}`))), iotest.ErrReader(io.ErrClosedPipe))
-	if _, err := Load(context.Background(), store, broken, Keys{}); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := Load(context.Background(), store, broken, Options{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("%v, want the reader's error", err)
 	}
-	wantList(t, store.Logs())
+	wantList(t, store.Tables())
 }

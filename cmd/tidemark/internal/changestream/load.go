@@ -2,91 +2,110 @@ package changestream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 )
 
-// snapshotCommitBytes cuts a Debezium snapshot, which poses as one transaction, into commits.
-const snapshotCommitBytes = 4 << 20
-
-// A Summary tells what a load did to one log.
-type Summary struct {
-	Log           string
-	Commits, Rows int64 // added
-	Repeats       int64 // transactions that the log already held
-	Guessed       bool  // the repeats were told by their content alone
-	KeyUnknown    bool  // neither the stream nor the Keys said what the table's key is
+// Options adjust [Load].
+type Options struct {
+	Keys Keys
+	// Live says that the stream is a pipe, whose sender will not repeat it. A transaction that has no
+	// commit line then ends at a pause.
+	Live bool
+	// Warn hears, once for each table and cause, why the stored rows may differ from the source's.
+	Warn func(message string)
 }
 
-// Load appends the transactions of a stream to the logs of store, and skips those that are already
-// there. It does not sync. An error names its line; the transactions before it have been stored,
-// nothing of its own has, and the summaries, which are sorted by log, count them.
+// A Summary tells what a load did to one table.
+type Summary struct {
+	Log     string `json:"log"`
+	Commits int64  `json:"commits"`
+	Rows    int64  `json:"rows"`
+	Repeats int64  `json:"already_held"` // transactions
+}
+
+// Load stores the transactions of a stream, and skips those that are already there. It does not sync.
+// An error names its line; the transactions before it have been stored, nothing of its own has, and
+// the summaries, which are sorted by name, count them.
 //
-// No one else may append to the same logs meanwhile.
-func Load(ctx context.Context, store *binlog.Store, stream io.Reader, keys Keys) ([]Summary, error) {
-	l := newLoader(store, stream, keys)
-	err := l.run(ctx)
+// The store must have been opened with [TableOptions]. No one else may write to the same tables meanwhile.
+func Load(ctx context.Context, store *table.Store, stream io.Reader, opts Options) ([]Summary, error) {
+	l := &loader{
+		store: store, opts: opts, scratch: &scratch{store: store.Binlog()},
+		lines:  lineReader{src: stream, maxBytes: MaxLineBytes},
+		byName: map[string]*target{}, bySpelling: map[string]*target{},
+	}
+	if opts.Live {
+		l.lines.src = &pauseReader{src: stream, loader: l, onPause: func() error { return l.commit(ctx) }}
+	}
+	var err error
+	l.family, err = store.Binlog().Family(familyName)
+	if err != nil {
+		return nil, err
+	}
+	err = l.run(ctx)
+	l.discard()
 	var summaries []Summary
-	for _, t := range l.logs {
+	for _, name := range slices.Sorted(maps.Keys(l.byName)) {
+		t := l.byName[name]
 		if t.summary.Commits+t.summary.Repeats > 0 {
-			t.summary.Guessed = t.summary.Repeats > 0 && !l.placed
 			summaries = append(summaries, t.summary)
 		}
+		err = cmp.Or(err, t.describe(t.checkSameServer()))
 	}
-	slices.SortFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Log, b.Log) })
-	return summaries, err
+	return summaries, cmp.Or(err, l.scratch.drop())
 }
 
 // A loader finds where transactions begin and end, and hands their changes to a target per table.
 type loader struct {
-	store   *binlog.Store
-	keys    Keys
+	store   *table.Store
+	family  *lsm.Family
+	scratch *scratch
+	opts    Options
 	lines   lineReader
 	decoder decoder
-	framed  bool // the stream marks where transactions begin and commit
-	placed  bool // it names its transactions or their positions
+	framed  bool   // the stream marks where transactions begin and commit
+	placed  bool   // it names its transactions or their positions
+	owedLSN uint64 // of a cut transaction that the receiver has yet to send again
 
-	logs      map[string]*target // by name
-	targets   map[string]*target // by the schema and table as the stream spells them
-	targetKey []byte
-	chain     chain
-	arena     arena
-	open      transaction
+	byName     map[string]*target
+	bySpelling map[string]*target // by the database, schema and table as the stream spells them
+	spelling   []byte
+	chain      chain
+	arena      arena
+	open       transaction
 }
 
-func newLoader(store *binlog.Store, stream io.Reader, keys Keys) *loader {
-	return &loader{
-		store:   store,
-		keys:    keys,
-		lines:   lineReader{src: stream, maxBytes: MaxLineBytes},
-		logs:    map[string]*target{},
-		targets: map[string]*target{},
+func (l *loader) warnf(format string, args ...any) {
+	if l.opts.Warn != nil {
+		l.opts.Warn(fmt.Sprintf(format, args...))
 	}
 }
 
 func (l *loader) run(ctx context.Context) error {
 	var e event
 	for ctx.Err() == nil {
-		e.reset()
 		line, err := l.lines.next()
 		if errors.Is(err, io.EOF) {
 			return l.finish(ctx)
 		}
 		if err == nil {
-			err = l.take(ctx, line, &e)
+			err = l.takeLine(ctx, line, &e)
 		}
 		if err != nil {
 			return l.describe(err)
 		}
 	}
-	return ctx.Err()
+	return l.describe(ctx.Err())
 }
 
 func (l *loader) describe(err error) error {
@@ -105,26 +124,78 @@ func (l *loader) finish(ctx context.Context) error {
 	if err := l.commit(ctx); err != nil {
 		return fmt.Errorf("line %d: %w", start, err)
 	}
+	if l.owedLSN != 0 {
+		l.warnf("the transaction at LSN %s was cut off and has not been sent again, so it is not stored", formatLSN(l.owedLSN))
+	}
 	return nil
 }
 
-func (l *loader) take(ctx context.Context, line []byte, e *event) (err error) {
+// takeLine takes one event, or several that a killed pg_recvlogical left on one line.
+func (l *loader) takeLine(ctx context.Context, line []byte, e *event) error {
+	if string(line) == "NULL" { // kcat -Z prints this for a tombstone.
+		return nil
+	}
 	if l.decoder == nil {
-		if l.decoder, err = detect(line); l.decoder == nil {
+		var err error
+		l.decoder, err = detect(line)
+		if l.decoder == nil {
 			return err
 		}
 	}
-	err = l.decoder.decode(line, e)
+	for {
+		err := l.decode(line, e)
+		if err == nil {
+			return l.take(ctx, e)
+		}
+		first, rest := l.decoder.unglue(line)
+		switch {
+		case rest == nil && l.standsOutside(line, e):
+			return errors.Join(err, l.commit(ctx))
+		case rest == nil:
+			return err
+		}
+		if err := l.takeGlued(ctx, first, rest, e); err != nil {
+			return err
+		}
+		line = rest
+	}
+}
+
+func (l *loader) decode(line []byte, e *event) error {
+	e.reset()
+	err := l.decoder.decode(line, e)
 	// Only rows are stored. A message may hold any bytes, and wal2json passes them on as they are.
 	if e.kind == rowChange && !utf8.Valid(line) {
-		err = errNotUTF8
+		return errNotUTF8
 	}
-	if err != nil {
-		if l.standsOutside(line, e) {
-			return errors.Join(err, l.commit(ctx))
-		}
-		return err
+	return err
+}
+
+// takeGlued takes the first part of a line. It may be cut short if the rest starts a transaction.
+func (l *loader) takeGlued(ctx context.Context, first, rest []byte, e *event) error {
+	restarts := bytes.HasPrefix(rest, []byte(beginPrefix))
+	err := l.decode(first, e)
+	if err == nil {
+		err = l.take(ctx, e)
+	} else if restarts {
+		err = nil
 	}
+	if err == nil && restarts && l.open.line != 0 {
+		l.dropCutTransaction()
+	}
+	return err
+}
+
+// dropCutTransaction forgets the open transaction, which a restarted receiver sends anew.
+func (l *loader) dropCutTransaction() {
+	if l.open.lsn == 0 {
+		l.warnf("the transaction that starts at line %d was cut off, and is stored only if it comes again", l.open.line)
+	}
+	l.owedLSN = max(l.owedLSN, l.open.lsn)
+	l.discard()
+}
+
+func (l *loader) take(ctx context.Context, e *event) error {
 	switch e.kind {
 	case noChange:
 	case begin:
@@ -147,17 +218,27 @@ func (l *loader) standsOutside(line []byte, e *event) bool {
 	if l.framed || l.open.line == 0 {
 		return false
 	}
-	return !bytes.ContainsAny(line, `{}"`) ||
-		len(e.transaction) > 0 && e.transaction[0] == l.open.id[0] && !bytes.Equal(e.transaction, l.open.id)
+	id := e.group()
+	return !bytes.ContainsAny(line, `{}"`) || len(id) > 0 && id[0] == l.open.id[0] && !bytes.Equal(id, l.open.id)
 }
 
 func (l *loader) takeBegin(e *event) error {
 	if l.open.line != 0 {
 		// pg_recvlogical, started again, sends a cut transaction anew, and perhaps earlier ones.
-		if e.lsn == 0 || e.lsn > l.open.lsn {
+		earlier := e.lsn != 0 && e.lsn <= l.open.lsn
+		same := len(e.transaction) > 0 && bytes.Equal(e.transaction, l.open.id)
+		if !l.framed || !earlier && !same {
 			return errors.New("a transaction begins inside another")
 		}
-		l.close()
+		l.dropCutTransaction()
+	}
+	if l.owedLSN != 0 && e.lsn > l.owedLSN {
+		return fmt.Errorf("the stream skips the transaction at LSN %s, which was cut off", formatLSN(l.owedLSN))
+	}
+	if !l.framed {
+		if err := l.family.Set([]byte(framedKey), nil); err != nil {
+			return err
+		}
 	}
 	l.framed = true
 	l.start(e)
@@ -165,13 +246,17 @@ func (l *loader) takeBegin(e *event) error {
 }
 
 func (l *loader) takeCommit(ctx context.Context, e *event) error {
+	otherID := len(e.transaction) > 0 && len(l.open.id) > 0 && !bytes.Equal(e.transaction, l.open.id)
+	otherLSN := e.lsn != 0 && l.open.lsn != 0 && e.lsn != l.open.lsn
 	switch {
 	case !l.framed || l.open.line == 0:
 		return errors.New("a commit without a begin; the stream must start between transactions")
-	case len(e.transaction) > 0 && len(l.open.id) > 0 && !bytes.Equal(e.transaction, l.open.id):
+	case otherID || otherLSN:
 		return errors.New("the commit belongs to another transaction than the begin")
-	case e.lsn != 0:
-		l.open.lsn = e.lsn
+	}
+	l.open.lsn = cmp.Or(l.open.lsn, e.lsn)
+	if l.open.lsn == l.owedLSN {
+		l.owedLSN = 0
 	}
 	return l.commit(ctx)
 }
@@ -183,7 +268,7 @@ func (l *loader) takeRow(ctx context.Context, e *event) error {
 		}
 		return l.add(ctx, e)
 	}
-	if l.open.line == 0 || !bytes.Equal(e.transaction, l.open.id) {
+	if l.open.line == 0 || !bytes.Equal(e.group(), l.open.id) {
 		if err := l.commit(ctx); err != nil {
 			return err
 		}
@@ -192,7 +277,7 @@ func (l *loader) takeRow(ctx context.Context, e *event) error {
 	if err := l.add(ctx, e); err != nil {
 		return err
 	}
-	if len(e.transaction) == 0 || e.snapshot && l.open.bytes >= snapshotCommitBytes {
+	if len(e.group()) == 0 || e.snapshot && l.open.bytes >= snapshotCommitBytes {
 		return l.commit(ctx)
 	}
 	return nil

@@ -8,11 +8,14 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/tidemark/tidemark/binlog"
 )
 
 // A source is a table that spells its changes as PostgreSQL's decoders do.
 type source struct {
 	debezium, fullIdentity, withLSN bool
+	byIndex                         bool // the replica identity is the column n, which is unique
 
 	rows         map[int]sourceRow
 	transactions int
@@ -40,12 +43,18 @@ func (s *source) identity(r sourceRow) string {
 	if s.fullIdentity {
 		return r.String()
 	}
+	switch {
+	case s.byIndex && s.debezium:
+		return fmt.Sprintf(`{"id":null,"body":null,"n":%d}`, r.n)
+	case s.byIndex:
+		return fmt.Sprintf(`{"n":%d}`, r.n)
+	}
 	return fmt.Sprintf(`{"id":%d}`, r.id)
 }
 
 func (s *source) change(t *rapid.T) {
 	ids := rapid.IntRange(-2, 3)
-	row := sourceRow{ids.Draw(t, "id"), len(s.events), fmt.Sprint("body ", s.transactions, len(s.events))}
+	row := sourceRow{ids.Draw(t, "id"), 10*s.transactions + len(s.events), fmt.Sprint("body ", s.transactions, len(s.events))}
 	old, exists := s.rows[ids.Draw(t, "old id")]
 	_, taken := s.rows[row.id]
 	switch kind := rapid.IntRange(0, 12).Draw(t, "kind"); {
@@ -105,7 +114,7 @@ func TestLogFollowsItsSource(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := &source{
 			debezium: rapid.Bool().Draw(t, "debezium"), fullIdentity: rapid.Bool().Draw(t, "full identity"),
-			withLSN: rapid.Bool().Draw(t, "LSN"), rows: map[int]sourceRow{},
+			withLSN: rapid.Bool().Draw(t, "LSN"), byIndex: rapid.Bool().Draw(t, "by index"), rows: map[int]sourceRow{},
 		}
 		store, text := openStore(t), ""
 		for range rapid.IntRange(1, 12).Draw(t, "transactions") {
@@ -124,10 +133,23 @@ func TestLogFollowsItsSource(t *testing.T) {
 			want = append(want, s.rows[id].String())
 		}
 		wantList(t, state(t, store, "public.t"), want...)
-		whole := openStore(t)
-		load(t, whole, text, "id")
-		if got, want := changes(t, store), changes(t, whole); len(got) != len(want) {
-			wantList(t, got, want...)
+		wantTrueBeforeImages(t, lookup(t, store, "public.t"))
+		if added := load(t, store, text, "id"); added != 0 {
+			t.Fatalf("loading again added %d commits", added)
 		}
 	})
+}
+
+func wantTrueBeforeImages(t tester, log *binlog.Log) {
+	rows := map[string]string{}
+	for c, err := range log.Read(binlog.Range{}, binlog.Detail) {
+		must(t, err)
+		if c.Op == binlog.Truncate {
+			clear(rows)
+		}
+		if rows[string(c.Key)] != string(c.Before) {
+			t.Fatalf("version %d has the before image %s, and the row was %s", c.Version, c.Before, rows[string(c.Key)])
+		}
+		rows[string(c.Key)] = string(c.After)
+	}
 }

@@ -3,48 +3,30 @@ package changestream
 import (
 	"bytes"
 	"cmp"
-	"iter"
 	"slices"
 	"strconv"
 )
 
-// Rows gives each row's key and image. Rows without a key come first, oldest first. The others are
-// in the order of their keys, with numbers compared by value.
-func (t *Table) Rows() iter.Seq2[[]byte, []byte] {
-	t.sweep()
-	sorted := make([]sortedRow, len(t.rows))
-	var key image
-	for i, row := range t.rows {
-		sorted[i] = sortedRow{row: row, arrival: i, key: []byte(row.key)}
-		if key = key.parse(sorted[i].key); len(key) > 0 {
-			sorted[i].parts = make([]keyPart, len(key))
-			for j, c := range key {
-				sorted[i].parts[j] = newKeyPart(c.value)
-			}
-		}
-	}
-	slices.SortFunc(sorted, sortedRow.compare)
-	return func(yield func(key, image []byte) bool) {
-		for _, r := range sorted {
-			if !yield(r.key, r.row.image) {
-				return
-			}
-		}
-	}
+// A sortedKey is a key that is ready to compare.
+type sortedKey struct {
+	key   []byte
+	parts []keyPart
 }
 
-type sortedRow struct {
-	row     *tableRow
-	key     []byte
-	parts   []keyPart
-	arrival int
+func newSortedKey(key []byte) sortedKey {
+	columns := image(nil).parse(key)
+	parts := make([]keyPart, len(columns))
+	for i, c := range columns {
+		parts[i] = newKeyPart(c.value)
+	}
+	return sortedKey{key, parts}
 }
 
-func (a sortedRow) compare(b sortedRow) int {
+func (a sortedKey) compare(b sortedKey) int {
 	if order := slices.CompareFunc(a.parts, b.parts, keyPart.compare); order != 0 {
 		return order
 	}
-	return cmp.Or(bytes.Compare(a.key, b.key), cmp.Compare(a.arrival, b.arrival))
+	return bytes.Compare(a.key, b.key)
 }
 
 // A keyPart is the value of one key column, ready to compare.

@@ -2,16 +2,17 @@ package changestream
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 
+	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
 )
 
 const (
 	originMagic   = "TCS"
-	originVersion = 1
+	originVersion = 2
 )
 
 type markKind byte
@@ -36,6 +37,8 @@ func markOfLSN(lsn uint64) mark {
 	return m
 }
 
+func (m mark) String() string { return hex.EncodeToString(bytes.TrimLeft(m.value[:], "\x00")) }
+
 // lsn returns 0 for a mark of another kind.
 func (m mark) lsn() uint64 {
 	if m.kind != lsnMark {
@@ -49,11 +52,14 @@ type origin struct {
 	mark    mark
 	first   fingerprint // as of the commit's first row, if the mark is a fingerprint
 	columns []byte
+
+	withoutTable bool // it has version 1
 }
 
 func (o origin) append(dst []byte) []byte {
 	dst = append(append(dst, originMagic...), originVersion, byte(o.mark.kind))
-	if dst = append(dst, o.mark.value[:]...); o.mark.kind == fingerprintMark {
+	dst = append(dst, o.mark.value[:]...)
+	if o.mark.kind == fingerprintMark {
 		dst = append(dst, o.first[:]...)
 	}
 	return append(dst, o.columns...)
@@ -65,10 +71,11 @@ func parseOrigin(stored []byte) (o origin, err error) {
 	switch {
 	case !ours || len(rest) < 2+len(o.mark.value):
 		return o, nil
-	case rest[0] != originVersion:
+	case rest[0] != originVersion && rest[0] != 1:
 		return o, fmt.Errorf("%w: it was loaded with origin format %d, and this program knows %d",
 			lsm.ErrIncompatible, rest[0], originVersion)
 	}
+	o.withoutTable = rest[0] == 1
 	o.mark.kind = markKind(rest[1])
 	o.columns = rest[2+copy(o.mark.value[:], rest[2:]):]
 	if o.mark.kind == fingerprintMark {
@@ -77,31 +84,11 @@ func parseOrigin(stored []byte) (o origin, err error) {
 	return o, nil
 }
 
-// A chain fingerprints changes that have no commit LSN. It restarts wherever the stream names a new
-// transaction or position, so that a change there is recognised in any file, also if its transaction
-// is sent again from the middle. Other changes are recognised only after the same changes.
-type chain struct {
-	last                  fingerprint
-	transaction, position []byte // of the last change
-	buffer                []byte
-}
-
-func (c *chain) restart() { c.last = fingerprint{} }
-
-// add takes the first half of the SHA-256 of the last fingerprint and the change. Fingerprints are
-// stored, so this cannot change without a new originVersion.
-func (c *chain) add(e *event) {
-	if e.hasPlace() && (!bytes.Equal(e.transaction, c.transaction) || !bytes.Equal(e.position, c.position)) {
-		c.restart()
-		c.transaction, c.position = append(c.transaction[:0], e.transaction...), append(c.position[:0], e.position...)
+// originAt takes version 0 for the newest, which outlives expiry.
+func originAt(log *binlog.Log, version uint64) (origin, error) {
+	stored, err := log.Origin(version)
+	if err != nil {
+		return origin{}, err
 	}
-	b := append(append(c.buffer[:0], c.last[:]...), byte(e.op))
-	for _, field := range [...][]byte{e.transaction, e.position, e.schema, e.table} {
-		b = append(append(b, field...), 0)
-	}
-	c.buffer = e.after.appendObject(e.before.appendObject(b))
-	sum := sha256.Sum256(c.buffer)
-	copy(c.last[:], sum[:])
+	return parseOrigin(stored)
 }
-
-func (c *chain) mark() mark { return mark{fingerprintMark, c.last} }

@@ -32,13 +32,19 @@ func (c column) isPlaceholder() bool {
 	return len(c.value) >= shortest && len(c.value) <= longest && placeholders[string(c.value)]
 }
 
-// fillPlaceholders gives each placeholder the value that its column has in old.
+// fillPlaceholders gives each placeholder the value that its column has in old. A null is not large, so
+// there it only pads the image.
 func (im image) fillPlaceholders(old image) {
+	im.replacePlaceholders(old, func(c column) bool { return !c.isNull() })
+}
+
+func (im image) replacePlaceholders(old image, accept func(column) bool) {
+	finder := old.finder()
 	for i, c := range im {
 		if !c.isPlaceholder() {
 			continue
 		}
-		if at := old.find(c.name, i); at >= 0 {
+		if at := finder.find(c.name); at >= 0 && accept(old[at]) {
 			im[i].value = old[at].value
 		}
 	}

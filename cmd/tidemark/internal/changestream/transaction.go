@@ -2,18 +2,33 @@ package changestream
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
+
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
+)
+
+const (
+	// snapshotCommitBytes cuts a Debezium snapshot, which is no transaction, into commits.
+	snapshotCommitBytes = 4 << 20
+	// Past handOverBytes, a transaction's changes go on to the table's Txn, which can put them on disk.
+	handOverBytes = 16 << 20
+	// changeBytes is about what a change takes beside its images.
+	changeBytes = 200
 )
 
 // A transaction is the one being read.
 type transaction struct {
-	line    int // where it starts; 0 if none is open
-	id      []byte
-	lsn     uint64
-	time    time.Time
-	events  int64
-	bytes   int64
-	targets []*target
+	line       int // where it starts; 0 if none is open
+	id         []byte
+	lsn        uint64
+	time       time.Time
+	events     int
+	bytes      int // of its images
+	handedOver int // its size in memory at the last hand-over
+	targets    []*target
+	txn        *table.Txn // nil until changes are handed over
 }
 
 func (l *loader) start(e *event) {
@@ -23,85 +38,99 @@ func (l *loader) start(e *event) {
 			l.chain.restart()
 		}
 	}
-	l.open.line, l.open.id = l.lines.number, append(l.open.id[:0], e.transaction...)
-	l.open.lsn, l.open.time = e.lsn, e.time
+	l.open.line = l.lines.number
+	l.open.id = append(l.open.id[:0], e.group()...)
+	l.open.lsn = e.lsn
+	l.open.time = e.time
 }
 
 func (l *loader) add(ctx context.Context, e *event) error {
-	t, err := l.target(e)
+	t, err := l.target(ctx, e)
 	if err != nil {
 		return err
 	}
-	if !t.inTransaction {
-		t.inTransaction = true
+	if t.pending == nil {
+		t.pending = &pending{record: t.record, rowsKey: t.record.Key}
 		l.open.targets = append(l.open.targets, t)
 	}
 	l.open.events++
-	l.open.bytes += int64(e.after.objectBytes())
-	if err := t.add(e, &l.keys, &l.arena); err != nil {
+	l.open.bytes += e.before.objectBytes() + e.after.objectBytes()
+	if l.open.lsn == 0 {
+		l.chain.add(e)
+	}
+	if err := t.add(e); err != nil {
 		return t.describe(err)
 	}
-	if l.open.lsn != 0 {
+	// Without an LSN, only a framed transaction's end tells whether it is held.
+	if l.open.bytes+l.open.events*changeBytes-l.open.handedOver < handOverBytes || l.framed && l.open.lsn == 0 {
 		return nil
 	}
-	l.chain.add(e)
-	if l.framed {
-		return nil
-	}
-	if t.mark = l.chain.mark(); len(t.changes) == 1 {
-		t.first = t.mark.value
-	}
-	// With no commit lines, an earlier load may have ended after any row.
-	return t.describe(t.dropIfHeld(ctx))
+	return l.handOver(ctx)
 }
 
-func (l *loader) target(e *event) (*target, error) {
-	l.targetKey = append(append(l.targetKey[:0], e.schema...), e.table...)
-	if t := l.targets[string(l.targetKey)]; t != nil {
-		return t, nil
-	}
-	name := e.logName()
-	t := l.logs[name]
-	if t == nil {
-		t = &target{store: l.store, decoder: l.decoder, summary: Summary{Log: name}}
-		if err := t.open(); err != nil {
-			return nil, t.describe(err)
-		}
-		l.logs[name] = t
-	}
-	l.targets[string(l.targetKey)] = t
-	return t, nil
-}
-
-// commit stores the open transaction, if there is one. All that can be wrong with it shows before
-// the first append. A crash between two appends is mended by the next load, log by log.
-func (l *loader) commit(ctx context.Context) error {
+// handOver applies the changes so far to the Txn.
+func (l *loader) handOver(ctx context.Context) error {
 	for _, t := range l.open.targets {
-		if l.open.lsn != 0 {
-			t.mark, t.first = markOfLSN(l.open.lsn), fingerprint{}
-		} else if l.framed {
-			t.mark, t.first = l.chain.mark(), l.chain.last
-		}
-		if err := t.prepare(ctx, &l.arena); err != nil {
+		if err := t.handOver(ctx); err != nil {
 			return t.describe(err)
 		}
 	}
-	for _, t := range l.open.targets {
-		if err := t.append(l.open.time); err != nil {
-			l.open.line = 0 // Some logs may hold it.
-			return t.describe(err)
-		}
-	}
-	l.close()
+	l.open.handedOver = l.open.bytes + l.open.events*changeBytes
+	l.arena.reset()
 	return nil
 }
 
-// close forgets the open transaction but for its id.
-func (l *loader) close() {
+// txn returns the open transaction's Txn. It begins late, since it keeps exports waiting.
+func (l *loader) txn() (*table.Txn, error) {
+	var err error
+	if l.open.txn == nil {
+		l.open.txn, err = l.store.Begin()
+	}
+	return l.open.txn, err
+}
+
+// commit stores the open transaction, if there is one, in all its tables or in none.
+func (l *loader) commit(ctx context.Context) error {
+	if err := l.handOver(ctx); err != nil {
+		return err
+	}
+	var own lsm.Batch
 	for _, t := range l.open.targets {
-		t.reset()
-		t.inTransaction = false
+		if err := t.seal(&own); err != nil {
+			return t.describe(err)
+		}
+	}
+	if l.open.txn != nil {
+		if err := l.open.txn.Commit(table.Commit{Time: l.open.time, Own: &own}); err != nil {
+			return err
+		}
+	}
+	for _, t := range l.open.targets {
+		t.noteCommit()
+	}
+	l.discard()
+	return nil
+}
+
+// discard forgets the open transaction but for its id.
+func (l *loader) discard() {
+	if l.open.txn != nil {
+		_ = l.open.txn.Close() // Its changes are stored or unwanted.
+	}
+	for _, t := range l.open.targets {
+		if t.pending != nil && t.pending.rows > 0 {
+			t.indexes = nil // They hold changes that were not stored.
+		}
+		t.pending = nil
 	}
 	l.open = transaction{id: l.open.id, targets: l.open.targets[:0]}
 	l.arena.reset()
+}
+
+// witness tells two servers' transactions at one LSN apart: by their time, or else their content.
+func (tx *transaction) witness(content uint32) []byte {
+	if tx.time.IsZero() {
+		return binary.BigEndian.AppendUint32([]byte{'c'}, content)
+	}
+	return binary.BigEndian.AppendUint32([]byte{'t'}, uint32(tx.time.UnixMicro()))
 }

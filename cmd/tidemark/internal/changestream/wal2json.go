@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -35,17 +36,19 @@ func (w *wal2json) decode(line []byte, e *event) error {
 		case `"table"`:
 			e.table = s.name()
 		case `"columns"`:
+			e.hasAfter = s.peek() == '['
 			e.after = readColumns(&s, e.after[:0], true)
 		case `"identity"`:
 			e.before = readColumns(&s, e.before[:0], true)
 		case `"pk"`:
-			e.key, e.saysKey = readColumns(&s, e.key[:0], false), true
+			e.key = readColumns(&s, e.key[:0], false)
+			e.saysKey = true
 		default:
 			s.value()
 		}
 	}
 	if err := s.finish(); err != nil {
-		return err
+		return describeBadJSON(line, err)
 	}
 	if xid != nil || timestamp != nil {
 		e.transaction = append(append(append(e.transaction, 'x'), xid...), timestamp...)
@@ -139,6 +142,7 @@ func (w *wal2json) setTime(e *event, timestamp []byte) error {
 		w.timestamp, w.time = append(w.timestamp[:0], timestamp...), parsed
 	}
 	e.time = w.time
+	e.millis = w.time.UnixMilli()
 	return nil
 }
 
@@ -153,4 +157,28 @@ func parseTimestamp(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf(`bad timestamp %.60q: want the form "2026-01-31 08:00:00.123456+00"`, text)
 }
 
-func (*wal2json) complete(after, old image) image { return after.withMissing(old, mayBeOutOfLine) }
+func (*wal2json) namesEveryColumn() bool { return false }
+
+const (
+	actionPrefix = `{"action":"`
+	beginPrefix  = actionPrefix + `B"`
+)
+
+// unglue cannot split a value, since the quotes inside a string are escaped.
+func (*wal2json) unglue(line []byte) (first, rest []byte) {
+	at := bytes.Index(line[1:], []byte(actionPrefix)) + 1
+	if at == 0 {
+		return line, nil
+	}
+	return line[:at], line[at:]
+}
+
+// brokenType matches the name of a type that has quotes of its own, which wal2json does not escape.
+var brokenType = regexp.MustCompile(`"type":("[^"]*"[^,}\s]|[^"\s])`)
+
+func describeBadJSON(line []byte, err error) error {
+	if bytes.Count(line, []byte(actionPrefix)) == 1 && brokenType.Match(line) {
+		return fmt.Errorf("%w: wal2json has spelled a type's quoted name as bad JSON; give it -o include-types=0", err)
+	}
+	return err
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/internal/faultfs"
+	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -21,10 +22,10 @@ func TestStateEqualsPostgreSQL(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			store := openStore(t)
 			load(t, store, sample(t, name))
-			if len(store.Logs()) != 7 {
-				t.Fatalf("logs = %q, want 7", store.Logs())
+			if len(store.Tables()) != 7 {
+				t.Fatalf("logs = %q, want 7", store.Tables())
 			}
-			for _, log := range store.Logs() {
+			for _, log := range store.Tables() {
 				wantList(t, sorted(state(t, store, log)), sorted(lines(sample(t, "final."+log+".jsonl")))...)
 			}
 			if added := load(t, store, sample(t, name)); added != 0 {
@@ -37,13 +38,19 @@ func TestStateEqualsPostgreSQL(t *testing.T) {
 func TestNetChangesAddUpToTheTable(t *testing.T) {
 	store := openStore(t)
 	load(t, store, sample(t, "full.jsonl"))
-	for _, name := range store.Logs() {
-		var table Table
+	for _, name := range store.Tables() {
+		replica := openStore(t)
+		copied, err := replica.Table(name)
+		must(t, err)
+		txn, err := replica.Begin()
+		must(t, err)
 		for c, err := range lookup(t, store, name).Read(binlog.Range{}, binlog.MinDelta) {
 			must(t, err)
-			table.apply(c.Row)
+			_, err = txn.Apply(copied, c.Row)
+			must(t, err)
 		}
-		wantList(t, sorted(rowsOf(&table)), sorted(lines(sample(t, "final."+name+".jsonl")))...)
+		must(t, txn.Commit(table.Commit{}))
+		wantList(t, sorted(state(t, replica, name)), sorted(lines(sample(t, "final."+name+".jsonl")))...)
 	}
 }
 
@@ -60,7 +67,7 @@ func TestCutLoadResumes(t *testing.T) {
 	}
 }
 
-func TestPowerCutBetweenLogsIsMendedByTheNextLoad(t *testing.T) {
+func TestAPowerCutLeavesWholeTransactionsAndTheNextLoadGoesOn(t *testing.T) {
 	for _, name := range samples() {
 		text, mem := sample(t, name), vfs.NewMem()
 		disk := faultfs.New(mem)
@@ -79,6 +86,11 @@ func TestPowerCutBetweenLogsIsMendedByTheNextLoad(t *testing.T) {
 		}
 		for _, image := range images {
 			store := openStoreOn(t, image)
+			// One transaction changes both of these.
+			all := strings.Join(changes(t, store), "\n")
+			if strings.Contains(all, "public.late 1 ") != strings.Contains(all, "reset") {
+				t.Fatalf("half of a transaction is stored:\n%.3000s", all)
+			}
 			load(t, store, text)
 			wantList(t, changes(t, store), changes(t, whole)...)
 		}
@@ -100,7 +112,7 @@ func TestChangedKeyIsDeleteAndWholeInsert(t *testing.T) {
 		walTransaction(2, walRow("U", `{"id":1}`, `{"id":2,"n":1}`)))
 	wantList(t, changes(t, store),
 		`public.t 1 insert {"id":1}||{"id":1,"body":"large","n":0}`,
-		`public.t 2 delete {"id":1}|{"id":1}|`,
+		`public.t 2 delete {"id":1}|{"id":1,"body":"large","n":0}|`,
 		`public.t 2 insert {"id":2}||{"id":2,"body":"large","n":1}`)
 }
 
@@ -163,9 +175,9 @@ func TestRepeatsToldByContentAloneAreReported(t *testing.T) {
 	for _, name := range samples() {
 		store := openStore(t)
 		for _, want := range []bool{false, name == "defaults.jsonl"} {
-			summaries, err := tryLoad(t, store, sample(t, name))
-			if must(t, err); summaries[0].Guessed != want {
-				t.Errorf("%s: Guessed = %v, want %v", name, !want, want)
+			told := strings.Join(warnings(t, store, sample(t, name), "public.lines=", "public.bag=", "public.events="), "\n")
+			if strings.Contains(told, "include-lsn") != want {
+				t.Errorf("%s: %s", name, told)
 			}
 		}
 	}
@@ -194,7 +206,7 @@ func TestTablesNeverShareALog(t *testing.T) {
 	store := openStore(t)
 	load(t, store, walTransaction(1, `{"action":"T","schema":"a.b","table":"c"}`, `{"action":"T","schema":"a","table":"b.c"}`,
 		`{"action":"T","schema":"\u00e9","table":"t"}`, `{"action":"T","schema":"é","table":"t"}`, `{"action":"T","table":"t"}`))
-	wantList(t, sorted(store.Logs()), `"a.b".c`, "a.b.c", "t", "é.t")
+	wantList(t, sorted(store.Tables()), `"a.b".c`, "a.b.c", "t", "é.t")
 }
 
 func TestBadLineKeepsOnlyEarlierTransactions(t *testing.T) {
@@ -220,7 +232,7 @@ func TestBadLineKeepsOnlyEarlierTransactions(t *testing.T) {
 		_, err := tryLoad(t, store, insertAt(1)+walTransaction(2, `{"action":"T","table":"other"}`, walRow("I", "", `{"id":2}`), line))
 		wantError(t, err, "line 7: ", cause, "starts at line 4")
 		wantList(t, changes(t, store), `public.t 1 insert {"id":1}||{"id":1}`)
-		wantList(t, store.Logs(), "public.t")
+		wantList(t, store.Tables(), "public.t")
 	}
 }
 
@@ -243,7 +255,7 @@ func TestMisframedAndForeignStreams(t *testing.T) {
 		store := openStore(t)
 		_, err := tryLoad(t, store, text)
 		wantError(t, err, cause)
-		wantList(t, store.Logs())
+		wantList(t, store.Tables())
 	}
 	_, err := tryLoad(t, openStore(t), insertAt(1)+stream(`{"action":"B"}`, walRow("I", "", `{"id":2}`)))
 	if wantError(t, err, "line 4: "); !errors.Is(err, io.ErrUnexpectedEOF) {

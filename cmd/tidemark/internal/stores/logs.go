@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/cmd/tidemark/internal/changestream"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/table"
 )
@@ -53,7 +54,7 @@ func OpenLogs(f Folder, engine lsm.Options) (*LogStore, error) {
 
 // OpenTables opens a binlog store as tables. If that is for writing, it keeps rows from then on.
 func OpenTables(f Folder, engine lsm.Options) (*LogStore, error) {
-	tables, err := table.Open(f.Dir, &table.Options{Binlog: binlog.Options{Engine: engine}})
+	tables, err := table.Open(f.Dir, &table.Options{Binlog: binlog.Options{Engine: engine}, Table: changestream.TableOptions})
 	if err != nil {
 		return nil, err
 	}
