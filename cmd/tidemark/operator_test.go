@@ -119,6 +119,9 @@ func TestStatsShowsRowsetsAndTheExpiredShare(t *testing.T) {
 	logs := binlogFixture(t, binlog.Range{First: 41, Last: 60})
 	wantText(t, call(t, "stats", logs).succeeds(), "log/orders (tiered)", "[0-40]", "[61-180]", "not yet flushed")
 
+	wantText(t, call(t, "stats", tableFixture(t, 100)).succeeds(), `the rows of table "users" at version 200`)
+	wantText(t, call(t, "stats", messageFixture(t)).succeeds(), "a message store", "messages: 2000, queues: 1", "consumer groups: 1")
+
 	queues := queueFixture(t)
 	store, err := cq.Open(queues, nil)
 	must(t, err)

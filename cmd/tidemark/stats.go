@@ -26,6 +26,7 @@ bytes written as sstables, over those written by flushes. The expired share is a
 type familyStats struct {
 	Family             string       `json:"family"`
 	FamilyBase64       []byte       `json:"family_base64,omitempty"`
+	Holds              string       `json:"holds,omitempty"`
 	Policy             string       `json:"policy"`
 	Files              int          `json:"files"`
 	Bytes              int64        `json:"bytes"`
@@ -65,6 +66,11 @@ func printStats(_ context.Context, c *console, args []string) error {
 		for _, family := range metrics.Families {
 			stats := statsOf(family)
 			stats.Rowsets = rowsetsOf(db, family.Name)
+			holds, err := stores.Explain(db, family.Name)
+			if err != nil {
+				return err
+			}
+			stats.Holds = holds
 			if err := c.result(stats, "\n%s%s", stats.heading(), stats.bars()); err != nil {
 				return err
 			}
@@ -113,6 +119,9 @@ func (s familyStats) heading() string {
 	text := fmt.Sprintf("%s (%s): %s in %s", escape(s.Family), s.Policy, formatSize(s.Bytes), plural(s.Files, "file", "files"))
 	if s.UnflushedBytes > 0 {
 		text += ", and " + formatSize(s.UnflushedBytes) + " not yet flushed"
+	}
+	if s.Holds != "" {
+		text += "\n  " + s.Holds
 	}
 	if s.Files == 0 {
 		return text + "\n"

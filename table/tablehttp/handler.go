@@ -114,6 +114,8 @@ func (h *handler) run(answer route, w http.ResponseWriter, r *http.Request, quer
 	case err == nil:
 	case out.begun:
 		httpguard.Abort(r)
+	case errors.Is(err, lsm.ErrReadOnly):
+		http.Error(w, "this server has the database open read-only, and so cannot change cursors", http.StatusForbidden)
 	default:
 		http.Error(w, err.Error(), statusOf(err))
 	}
@@ -123,8 +125,6 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, fs.ErrInvalid):
 		return http.StatusBadRequest
-	case errors.Is(err, lsm.ErrReadOnly):
-		return http.StatusForbidden
 	case errors.Is(err, lsm.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, binlog.ErrMissingVersion), errors.Is(err, binlog.ErrConflict):

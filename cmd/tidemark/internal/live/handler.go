@@ -24,6 +24,7 @@ type Handler struct {
 	mu      sync.Mutex // guards current, and the start of its requests
 	current *moment
 
+	opening time.Duration // how long the last open took
 	moments chan struct{} // one for each that is open
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
@@ -54,13 +55,10 @@ func NewHandler(dir string, open Opener, warnf func(format string, args ...any))
 
 func (h *Handler) keepUp(ctx context.Context, watch *Watch) {
 	defer h.tasks.Done()
-	var opening time.Duration
 	var failing bool
-	for watch.Wait(ctx, opening) == nil {
+	for watch.Wait(ctx, h.opening) == nil {
 		watch = StartWatch(h.dir)
-		started := time.Now()
 		err := h.advance(ctx)
-		opening = min(time.Since(started), time.Minute)
 		if err != nil && !failing && ctx.Err() == nil {
 			h.warnf("serving an earlier state of the database, and will keep trying: %v", err)
 		}
@@ -78,7 +76,9 @@ func (h *Handler) advance(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	started := time.Now()
 	handler, closeStore, err := h.open()
+	h.opening = time.Since(started)
 	if err != nil {
 		<-h.moments
 		return err

@@ -51,6 +51,14 @@ type Database interface {
 	Close() error
 }
 
+// Explain says in a few words what a family of db holds, where its name does not.
+func Explain(db Database, family string) (string, error) {
+	if db, can := db.(interface{ Explain(string) (string, error) }); can {
+		return db.Explain(family)
+	}
+	return "", nil
+}
+
 // A Loss is what a salvaged copy lacks.
 type Loss struct {
 	Families []string // those that lost keys

@@ -2,6 +2,7 @@ package stores
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -147,6 +148,30 @@ func (s *LogStore) Rowsets(family string) []binlog.Rowset {
 		return nil
 	}
 	return log.Rowsets()
+}
+
+// Explain says which table's rows a family holds, or nothing.
+func (s *LogStore) Explain(family string) (string, error) {
+	generationAndName, isRows := strings.CutPrefix(family, rowsPrefix)
+	if !isRows || s.Tables == nil {
+		return "", nil
+	}
+	_, name, _ := strings.Cut(generationAndName, "/")
+	t, err := s.Tables.Lookup(name)
+	if errors.Is(err, lsm.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	status, err := t.Status()
+	if err != nil || status.Family != family {
+		return "", err
+	}
+	text := fmt.Sprintf("the rows of table %q at version %d", name, status.Version)
+	if status.Incomplete {
+		text += ", of which some may be missing"
+	}
+	return text, nil
 }
 
 // LogOfFamily undoes the naming that [binlog.Store.Metrics] documents.

@@ -3,10 +3,17 @@ package stores
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/mq"
+)
+
+// Two of the families that [mq.Store.Metrics] names.
+const (
+	bodiesFamily = ownPrefix + "mq.bodies"
+	groupsFamily = ownPrefix + "mq.groups"
 )
 
 // Messages is a message store: a consume queue store that holds the messages too.
@@ -14,18 +21,60 @@ var Messages = &Kind{
 	Name:             "mq",
 	Noun:             "message store",
 	Lister:           "mq queues",
-	Open:             asAny(OpenMessages),
+	Open:             openExplained,
 	StopsAtWALDamage: true,
 	Mend:             mendMessages,
 	Advice:           adviseOnMessages,
 	application:      "cq",
-	marker:           ownPrefix + "mq.bodies",
+	marker:           bodiesFamily,
 	ownName:          func(string) (string, bool) { return "", false },
 }
 
 // OpenMessages opens a message store, with no retention.
 func OpenMessages(f Folder, engine lsm.Options) (*mq.Store, error) {
 	return mq.Open(f.Dir, &mq.Options{Engine: engine})
+}
+
+func openExplained(f Folder, engine lsm.Options) (Database, error) {
+	store, err := OpenMessages(f, engine)
+	return explainedMessages{store}, err
+}
+
+type explainedMessages struct{ *mq.Store }
+
+// Explain counts what the families of bodies and of positions hold.
+func (s explainedMessages) Explain(family string) (string, error) {
+	switch family {
+	case bodiesFamily:
+		return s.countMessages()
+	case groupsFamily:
+		groups, err := s.Groups()
+		return fmt.Sprintf("consumer groups: %d", len(groups)), err
+	}
+	return "", nil
+}
+
+func (s explainedMessages) countMessages() (string, error) {
+	topics, err := s.Topics()
+	if err != nil {
+		return "", err
+	}
+	var messages, queueCount int64
+	for _, topic := range topics {
+		queues, err := s.Queues(topic)
+		if err != nil {
+			return "", err
+		}
+		for _, queue := range queues {
+			first, next, err := s.Bounds(queue)
+			if err != nil {
+				return "", err
+			}
+			messages += next - first
+			queueCount++
+		}
+	}
+	return fmt.Sprintf("messages: %d, queues: %d, topics: %d", messages, queueCount, len(topics)), nil
 }
 
 func mendMessages(ctx context.Context, f Folder, scratch string, loss Loss) (mended Mended, err error) {
