@@ -112,7 +112,7 @@ func TestAConsumerOverHTTPMissesNothing(t *testing.T) {
 	for _, row := range rows {
 		mirror[row.Key] = row.Value
 	}
-	for round := 0; round < 20 || next < items.Log().Next(); round++ {
+	for round := range 120 { // Each gets at least one of the 100 versions.
 		if round < 20 {
 			churn()
 		}
@@ -127,9 +127,10 @@ func TestAConsumerOverHTTPMissesNothing(t *testing.T) {
 			}
 		}
 	}
+	wantEqual(t, next, items.Log().Next())
 	wantEqual(t, fmt.Sprint(mirror), fmt.Sprint(rowsOf(t, items)))
 	wantIs(t, items.Log().Compact(ctx), nil)
-	wantEqual(t, items.Log().Floor(), items.Log().Cursors()["c"])
+	wantEqual(t, items.Log().Floor(), next-1)
 }
 
 func TestWhatIsServedSurvivesAPowerCut(t *testing.T) {

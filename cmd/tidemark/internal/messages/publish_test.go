@@ -28,7 +28,7 @@ func publishAndCutPower(t *testing.T, in io.Reader) (bodies string, count int64,
 	}
 	count, publishErr := PublishLines(open(disk), in, mq.Message{Queue: queue}, 0)
 	var text strings.Builder
-	for message, err := range open(disk.Crash(1)).Read(queue, 0) {
+	for message, err := range open(disk.Crash(0)).Read(queue, 0) {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -164,7 +164,7 @@ func (s *LogStore) Explain(family string) (string, error) {
 		return "", err
 	}
 	status, err := t.Status()
-	if err != nil || status.Family != family {
+	if err != nil || ownPrefix+status.Family != family {
 		return "", err
 	}
 	text := fmt.Sprintf("the rows of table %q at version %d", name, status.Version)
