@@ -10,33 +10,22 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// The families, and what they hold. Fixed-width integers are big-endian. A name is a u16 length and its bytes, and a
-// queue is its topic's name and its ID as a u32 with the sign bit flipped.
-//
-//	mq.bodies    segment u32, queue, offset u64    address u64, time i64, content
-//	             segment u32, u16 0, address u64   address u64, time i64, size varint, earlier bytes varint
-//	mq.delayed   'm', topic's name, serial u64     queue ID varint, content
-//	             't', due time, serial u64         topic
-//	             'n'                               next serial u64
-//	mq.groups    'p', group's name, queue          next offset u64
-//	             'd', topic's name                 nothing: the topic was once deleted
-//
-//	content:     DeliverAt seconds varint, nanoseconds uvarint, tag and key after uvarint lengths, body
-//
-// A message's address is what cq calls its physical offset: its segment, and then its place there in 32 bits.
+// docs/formats.md has the layout of the families. A message's address is what cq calls its physical offset: its
+// segment, and then its place there in 32 bits.
 const (
-	familyPrefix  = "mq."
-	bodiesFamily  = familyPrefix + "bodies"
-	delayedFamily = familyPrefix + "delayed"
-	groupsFamily  = familyPrefix + "groups"
+	bodiesFamily  = "mq.bodies"  // by segment, queue and offset
+	batchesFamily = "mq.batches" // by address
+	delayedFamily = "mq.delayed"
+	groupsFamily  = "mq.groups"
 
-	waitingPrefix  = 'm'
-	timerPrefix    = 't'
-	serialPrefix   = 'n'
-	positionPrefix = 'p'
-	deletionPrefix = 'd'
+	waitingPrefix  = 'm' // in delayedFamily: a message, by topic and serial number
+	timerPrefix    = 't' // its topic, by due time and serial number
+	serialPrefix   = 'n' // the next serial number
+	positionPrefix = 'p' // in groupsFamily: an offset, by group and queue
+	deletionPrefix = 'd' // a topic that was once deleted
 
 	segmentShift = 32
+	addressBytes = 8
 	idSignBit    = 1 << 31
 )
 
@@ -57,10 +46,6 @@ func appendQueue(dst []byte, q Queue) []byte {
 	return binary.BigEndian.AppendUint32(appendName(dst, q.Topic), uint32(q.ID)^idSignBit)
 }
 
-func readQueue(d *base.Decoder) Queue {
-	return Queue{Topic: readName(d), ID: int32(readUint32(d) ^ idSignBit)}
-}
-
 func readUint32(d *base.Decoder) uint32 {
 	if data := d.Take(4); data != nil {
 		return binary.BigEndian.Uint32(data)
@@ -69,14 +54,6 @@ func readUint32(d *base.Decoder) uint32 {
 }
 
 func appendInt64(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
-
-// parseCount reads a value that is one number, which cannot be negative.
-func parseCount(key, value []byte) (int64, error) {
-	d := base.Decoder{Rest: value}
-	n := int64(d.Uint64())
-	d.Require(n >= 0)
-	return n, checkDone(&d, key)
-}
 
 func checkDone(d *base.Decoder, key []byte) error {
 	if d.Done() {
@@ -98,51 +75,38 @@ func appendBodyKey(dst []byte, segment uint32, q Queue, offset int64) []byte {
 	return appendInt64(appendQueue(binary.BigEndian.AppendUint32(dst, segment), q), offset)
 }
 
-// topicBodies covers a topic's messages in one segment. The empty topic has the segment's batch records.
+// topicBodies covers a topic's messages in one segment.
 func topicBodies(segment uint32, topic string) base.Span {
 	return withPrefix(appendName(binary.BigEndian.AppendUint32(nil, segment), topic))
 }
 
-// stampBody gives the engine the address that every value in mq.bodies begins with. A malformed one never expires.
-func stampBody(_, value []byte) (oldest, newest uint64) {
-	if len(value) < 8 {
+// stampAddress gives the address that every body and batch record begins with. A malformed one never expires.
+func stampAddress(_, value []byte) (oldest, newest uint64) {
+	if len(value) < addressBytes {
 		return math.MaxUint64, math.MaxUint64
 	}
 	address := binary.BigEndian.Uint64(value)
 	return address, address
 }
 
-func appendBody(dst []byte, address int64, now time.Time, m *Message) []byte {
-	return appendContent(appendInt64(appendInt64(dst, address), now.UnixNano()), m)
-}
+// DeliverAt is counted from the zero time, so that the usual case takes two bytes.
+var zeroTimeSeconds = time.Time{}.Unix()
 
-// readBody sets all of m but its queue and offset. Key and Body share the decoder's memory.
-func readBody(d *base.Decoder, m *Message) {
-	d.Uint64()
-	m.Time = time.Unix(0, int64(d.Uint64()))
-	readContent(d, m)
-}
-
+// appendContent appends what a message holds both while it is delayed and in its queue.
 func appendContent(dst []byte, m *Message) []byte {
-	var seconds int64
-	if !m.DeliverAt.IsZero() {
-		seconds = m.DeliverAt.Unix() - zeroTimeSeconds
-	}
-	dst = binary.AppendUvarint(binary.AppendVarint(dst, seconds), uint64(m.DeliverAt.Nanosecond()))
+	dst = binary.AppendVarint(dst, m.DeliverAt.Unix()-zeroTimeSeconds)
+	dst = binary.AppendUvarint(dst, uint64(m.DeliverAt.Nanosecond()))
 	dst = append(binary.AppendUvarint(dst, uint64(len(m.Tag))), m.Tag...)
 	return append(base.AppendBytes(dst, m.Key), m.Body...)
 }
 
-// DeliverAt is counted from the zero time, so that the usual case takes two bytes.
-var zeroTimeSeconds = time.Time{}.Unix()
-
+// readContent leaves Key and Body in the decoder's memory.
 func readContent(d *base.Decoder, m *Message) {
-	seconds, nanoseconds := d.Varint(), int64(d.UvarintUpTo(uint64(time.Second-1)))
-	m.DeliverAt = time.Time{}
-	if seconds != 0 || nanoseconds != 0 {
-		m.DeliverAt = time.Unix(seconds+zeroTimeSeconds, nanoseconds)
+	m.DeliverAt = time.Unix(d.Varint()+zeroTimeSeconds, int64(d.UvarintUpTo(uint64(time.Second-1))))
+	if m.DeliverAt.IsZero() {
+		m.DeliverAt = time.Time{} // With no time zone, as it was published.
 	}
-	if tag := d.Bytes(); string(tag) != m.Tag { // A reader so makes a string only when the tag changes.
+	if tag := d.Bytes(); string(tag) != m.Tag { // A reader makes a new string only when the tag changes.
 		m.Tag = string(tag)
 	}
 	m.Key = nilIfEmpty(d.Bytes())
@@ -164,12 +128,6 @@ type batchRecord struct {
 	earlierBytes int64 // the sizes of the batches before it, added up
 }
 
-func (b batchRecord) end() int64 { return b.address + b.size }
-
-func appendBatchKey(dst []byte, address int64) []byte {
-	return appendInt64(appendName(binary.BigEndian.AppendUint32(dst, segmentOf(address)), ""), address)
-}
-
 func (b batchRecord) appendTo(dst []byte) []byte {
 	dst = appendInt64(appendInt64(dst, b.address), b.time.UnixNano())
 	return binary.AppendVarint(binary.AppendVarint(dst, b.size), b.earlierBytes)
@@ -184,10 +142,6 @@ func parseBatchRecord(key, value []byte) (batchRecord, error) {
 
 func appendWaitingKey(dst []byte, topic string, serial int64) []byte {
 	return appendInt64(appendName(append(dst, waitingPrefix), topic), serial)
-}
-
-func appendWaiting(dst []byte, m *Message) []byte {
-	return appendContent(binary.AppendVarint(dst, int64(m.Queue.ID)), m)
 }
 
 func parseWaiting(key, value []byte) (m Message, serial int64, err error) {
@@ -214,23 +168,17 @@ func parseTimerKey(key []byte) (due time.Time, serial int64, err error) {
 	return due, serial, checkDone(&d, key)
 }
 
-func appendGroupKey(dst []byte, group string) []byte {
-	return appendName(append(dst, positionPrefix), group)
-}
+// namedKey returns the key of a topic or group under a prefix, or the start of its keys.
+func namedKey(prefix byte, name string) []byte { return appendName([]byte{prefix}, name) }
 
 func appendPositionKey(dst []byte, group string, q Queue) []byte {
-	return appendQueue(appendGroupKey(dst, group), q)
+	return appendQueue(appendName(append(dst, positionPrefix), group), q)
 }
 
 func parsePosition(key, value []byte) (Position, error) {
-	d := base.Decoder{Rest: key[1:]}
-	p := Position{Group: readName(&d), Queue: readQueue(&d)}
-	if err := checkDone(&d, key); err != nil {
-		return Position{}, err
-	}
-	var err error
-	p.Next, err = parseCount(key, value)
-	return p, err
+	k, d := base.Decoder{Rest: key[1:]}, base.Decoder{Rest: value}
+	p := Position{Group: readName(&k), Next: int64(d.Uint64())}
+	p.Queue = Queue{Topic: readName(&k), ID: int32(readUint32(&k) ^ idSignBit)}
+	d.Require(k.Done() && p.Next >= 0)
+	return p, checkDone(&d, key)
 }
-
-func deletionKey(topic string) []byte { return appendName([]byte{deletionPrefix}, topic) }

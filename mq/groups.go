@@ -3,11 +3,11 @@ package mq
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/lsm"
 )
 
 // Commit stores positions, all or none. One may move back, and one beyond the end of its queue is [cq.ErrOutOfRange].
@@ -26,37 +26,32 @@ func (s *Store) addPosition(p Position) error {
 	w := &s.writer
 	w.key = appendPositionKey(w.key[:0], p.Group, p.Queue)
 	w.value = appendInt64(w.value[:0], p.Next)
-	w.batch.Set(s.groups.Family, w.key, w.value)
+	w.batch.Set(s.groups, w.key, w.value)
 	return nil
 }
 
 // Committed returns a group's position in a queue, or 0 if it has none. The messages there may have expired since.
 func (s *Store) Committed(group string, q Queue) (int64, error) {
-	if err := cmp.Or(s.life.Err(), checkName("group", group), checkName("topic", q.Topic)); err != nil {
+	if err := cmp.Or(checkName("group", group), checkName("topic", q.Topic)); err != nil {
 		return 0, err
 	}
-	return s.groups.getCount(appendPositionKey(nil, group, q))
+	return getCount(s.groups, appendPositionKey(nil, group, q))
 }
 
 // Groups returns the groups that have a position, in order.
-func (s *Store) Groups() ([]string, error) {
-	var groups []string
-	err := s.groups.withIter(withPrefix([]byte{positionPrefix}), func(it *lsm.Iter) error {
-		for found := it.First(); found; {
-			p, err := parsePosition(it.Key(), it.Value())
-			if err != nil {
-				return err
-			}
-			groups = append(groups, p.Group)
-			found = it.SeekGE(withPrefix(appendGroupKey(nil, p.Group)).Upper)
-		}
-		return nil
-	})
+func (s *Store) Groups() (groups []string, err error) {
+	it, err := s.groups.NewIter([]byte{positionPrefix}, []byte{positionPrefix + 1})
 	if err != nil {
 		return nil, err
 	}
+	for found := it.First(); found && err == nil; {
+		var p Position
+		p, err = parsePosition(it.Key(), it.Value())
+		groups = append(groups, p.Group)
+		found = it.SeekGE(withPrefix(namedKey(positionPrefix, p.Group)).Upper)
+	}
 	slices.Sort(groups)
-	return groups, nil
+	return groups, cmp.Or(it.Close(), err)
 }
 
 // Lag is a group's position in a queue, and how far behind that is.
@@ -66,40 +61,34 @@ type Lag struct {
 }
 
 // Lag returns a group's lag in every queue of the topics in which it has a position, in order of topic and ID.
-func (s *Store) Lag(group string) ([]Lag, error) {
+func (s *Store) Lag(group string) (lags []Lag, err error) {
 	if err := checkName("group", group); err != nil {
 		return nil, err
 	}
-	positions, topics := map[Queue]int64{}, map[string]bool{}
-	err := s.groups.scan(withPrefix(appendGroupKey(nil, group)), func(key, value []byte) error {
+	positions, lastTopic := map[Queue]int64{}, ""
+	err = scan(s.groups, withPrefix(namedKey(positionPrefix, group)), func(key, value []byte) error {
 		p, err := parsePosition(key, value)
+		if p.Queue.Topic != lastTopic && err == nil {
+			lastTopic = p.Queue.Topic
+			var queues []Queue
+			queues, err = s.Queues(p.Queue.Topic)
+			for _, q := range queues {
+				positions[q] = 0
+			}
+		}
 		positions[p.Queue] = p.Next
-		topics[p.Queue.Topic] = true
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	for topic := range topics {
-		queues, err := s.Queues(topic)
-		if err != nil {
-			return nil, err
-		}
-		for _, q := range queues {
-			if _, has := positions[q]; !has {
-				positions[q] = 0
-			}
-		}
-	}
-	lags := make([]Lag, 0, len(positions))
-	for q, position := range positions {
+	for _, q := range slices.SortedFunc(maps.Keys(positions), compareQueues) {
 		first, next, err := s.Bounds(q)
 		if err != nil {
 			return nil, err
 		}
-		lags = append(lags, Lag{Position{group, q, position}, max(next-max(position, first), 0)})
+		lags = append(lags, Lag{Position{group, q, positions[q]}, max(next-max(positions[q], first), 0)})
 	}
-	slices.SortFunc(lags, func(a, b Lag) int { return compareQueues(a.Queue, b.Queue) })
 	return lags, nil
 }
 
@@ -109,24 +98,11 @@ func (s *Store) DeleteGroup(group string) error {
 		return fmt.Errorf("mq: %w", err)
 	}
 	return s.write(func(w *writer) error {
-		if err := s.groups.deleteIfAny(&w.batch, withPrefix(appendGroupKey(nil, group))); err != nil {
+		if err := w.deleteIfAny(s.groups, withPrefix(namedKey(positionPrefix, group))); err != nil {
 			return err
 		}
 		return s.index.AppendWith(nil, &w.batch)
 	})
-}
-
-func (s *Store) deletePositionsIn(b *lsm.Batch, topic string) error {
-	groups, err := s.Groups()
-	if err != nil {
-		return err
-	}
-	for _, group := range groups {
-		if err := s.groups.deleteIfAny(b, withPrefix(appendName(appendGroupKey(nil, group), topic))); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func compareQueues(a, b Queue) int {

@@ -27,7 +27,7 @@ func (s *Store) Publish(messages []Message, commits ...Position) error {
 		now := time.Now().Round(0)
 		for i := range messages {
 			if m := &messages[i]; m.DeliverAt.After(now) {
-				s.addDelayed(m)
+				s.addDelayed(m, w.serial)
 			} else {
 				s.addMessage(m, now)
 			}

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/internal/base"
@@ -15,13 +17,7 @@ import (
 )
 
 // A read takes few index entries at first, since its caller may stop early, and then more at a time.
-const (
-	firstPull = 32
-	laterPull = 256
-)
-
-// lostBodyBytes is the length of what Mend puts in the place of a lost message: its address alone.
-const lostBodyBytes = 8
+const firstPull, laterPull = 32, 256
 
 // Read yields the messages of q from an offset to the end that the queue had when the loop began. With tags, it yields
 // only the messages that have one of them. Key and Body hold until the next step of the loop.
@@ -96,9 +92,7 @@ func (r *reader) read(from int64, tags []string, yield func(Message, error) bool
 				return errDeleted(r.queue)
 			}
 			kept, err := r.fetch(entries[i:])
-			if errors.Is(err, errNoBody) {
-				return r.explainMissing(e)
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			wanted := len(tags) == 0 || slices.Contains(tags, r.message.Tag) // Two tags may share a code.
@@ -111,23 +105,24 @@ func (r *reader) read(from int64, tags []string, yield func(Message, error) bool
 	return nil
 }
 
-var errNoBody = errors.New("the index entry has no message")
+var errNoBody = fmt.Errorf("%w: a message is missing", lsm.ErrCorrupt)
 
-// fetch sets r.message to that of the first entry. It reports false for one that Mend gave up as lost.
+// fetch sets r.message to that of the first entry. It reports false for a lost one, of which Mend left the address alone.
 func (r *reader) fetch(entries []cq.Entry) (kept bool, err error) {
 	e := &entries[0]
 	r.key = appendBodyKey(r.key[:0], segmentOf(e.PhyOffset), r.queue, e.Offset)
 	if err := r.fetchValue(entries); err != nil {
 		return false, err
 	}
-	if address, _ := stampBody(nil, r.value); address != uint64(e.PhyOffset) {
-		return false, errNoBody
+	if address, _ := stampAddress(nil, r.value); address != uint64(e.PhyOffset) {
+		return false, r.explainMissing(*e)
 	}
-	if len(r.value) == lostBodyBytes {
+	if len(r.value) == addressBytes {
 		return false, nil
 	}
-	d := base.Decoder{Rest: r.value}
-	readBody(&d, &r.message)
+	d := base.Decoder{Rest: r.value[addressBytes:]}
+	r.message.Time = time.Unix(0, int64(d.Uint64()))
+	readContent(&d, &r.message)
 	r.message.Queue, r.message.Offset = r.queue, e.Offset
 	return true, checkDone(&d, r.key)
 }
@@ -138,32 +133,31 @@ func (r *reader) fetchValue(entries []cq.Entry) (err error) {
 	const worthWalking = 3
 	bodies, segment := r.store.bodies, segmentOf(entries[0].PhyOffset)
 	r.value = r.value[:0]
-	if bodies.Family == nil {
-		return nil
-	}
 	if r.iter != nil && r.segment == segment {
-		return r.take(r.iter.Next() && bytes.Equal(r.iter.Key(), r.key) || r.iter.SeekGE(r.key))
+		r.iter.Next()
+		return r.take()
 	}
 	r.closeIter()
 	if len(entries) >= worthWalking && segmentOf(entries[worthWalking-1].PhyOffset) == segment {
 		r.segment = segment
-		if r.iter, err = bodies.NewIter(r.key, appendBodyKey(nil, segment, r.queue, -1)); err != nil {
+		if r.iter, err = bodies.NewIter(r.key, appendBodyKey(nil, segment, r.queue, math.MaxInt64)); err != nil {
 			return err
 		}
-		return r.take(r.iter.First())
+		return r.take()
 	}
 	err = bodies.VisitParts(r.key, func(value []byte) bool {
 		r.value = append(r.value, value...)
 		return false
 	})
-	if errors.Is(err, lsm.ErrNotFound) {
-		return nil
-	}
-	return err
+	return ignore(err, lsm.ErrNotFound)
 }
 
-func (r *reader) take(found bool) error {
-	if found && bytes.Equal(r.iter.Key(), r.key) {
+// take moves the iterator to r.key, if it is not there yet, and copies the value.
+func (r *reader) take() error {
+	if !bytes.Equal(r.iter.Key(), r.key) {
+		r.iter.SeekGE(r.key)
+	}
+	if bytes.Equal(r.iter.Key(), r.key) {
 		r.value = append(r.value, r.iter.Value()...)
 	}
 	return r.iter.Err()
@@ -175,5 +169,5 @@ func (r *reader) explainMissing(e cq.Entry) error {
 	if errors.Is(err, cq.ErrOutOfRange) || err == nil && (len(again) == 0 || again[0] != e) {
 		return errDeleted(r.queue)
 	}
-	return cmp.Or(err, fmt.Errorf("%w: %s lacks the message at offset %d", lsm.ErrCorrupt, describe(r.queue), e.Offset))
+	return cmp.Or(err, fmt.Errorf("%w at offset %d of %s", errNoBody, e.Offset, describe(r.queue)))
 }

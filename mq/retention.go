@@ -1,6 +1,11 @@
 package mq
 
-import "time"
+import (
+	"cmp"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/base"
+)
 
 const (
 	// Each expiry costs a few fsyncs, so retention lets a sixteenth of MaxAge or MaxBytes build up between two.
@@ -26,13 +31,17 @@ func (s *Store) Expire(maxAge time.Duration, maxBytes int64) error {
 
 	now, mark := time.Now(), s.index.MinPhyOffset()
 	var liveBytes int64
-	err := s.eachBatch(mark, end, func(b batchRecord) error {
+	err := scan(s.batches, base.Span{Lower: appendInt64(nil, mark), Upper: appendInt64(nil, end)}, func(key, value []byte) error {
+		b, err := parseBatchRecord(key, value)
+		if err != nil {
+			return err
+		}
 		liveBytes = totalBytes - b.earlierBytes
 		tooOld := maxAge > 0 && now.Sub(b.time) > maxAge
 		tooMany := maxBytes > 0 && liveBytes > max(maxBytes, b.size)
 		switch {
 		case tooOld || tooMany:
-			mark = b.end()
+			mark = b.address + b.size
 			liveBytes -= b.size
 		case maxAge == 0 || !b.time.After(now):
 			return errStop
@@ -50,45 +59,32 @@ func (s *Store) Expire(maxAge time.Duration, maxBytes int64) error {
 	if wholeSegments := segmentStart(segmentOf(mark)); mark-wholeSegments <= liveBytes/4 {
 		mark = wholeSegments
 	}
-	return s.bodies.RaiseTideMark(uint64(mark))
+	return s.expireBodies(mark)
 }
 
-// eachBatch visits the batches at addresses in [from, to).
-func (s *Store) eachBatch(from, to int64, visit func(batchRecord) error) error {
-	return s.eachSegment(segmentOf(from), func(segment uint32) error {
-		span, ranOut := topicBodies(segment, ""), true
-		span.Lower = appendBatchKey(nil, max(from, segmentStart(segment)))
-		err := s.bodies.scan(span, func(key, value []byte) error {
-			b, err := parseBatchRecord(key, value)
-			if err == nil && b.address >= to {
-				err = errStop
-			}
-			if err == nil {
-				err = visit(b)
-			}
-			ranOut = err == nil
-			return err
-		})
-		if err == nil && !ranOut {
-			return errStop
-		}
-		return err
-	})
+// expireBodies must follow the index's expiry, or a live entry could lack its message.
+func (s *Store) expireBodies(mark int64) error {
+	return cmp.Or(s.bodies.RaiseTideMark(uint64(mark)), s.batches.RaiseTideMark(uint64(mark)))
 }
 
-// applyRetention runs with no limits too: a crash may have come between the two tide marks of an expiry.
+// applyRetention runs with no limits too: a crash may have come between the tide marks of an expiry.
 func (s *Store) applyRetention() (time.Duration, error) {
-	if s.opts.MaxBytes > 0 {
-		s.writing.Lock()
-		s.writer.retainAt = s.writer.totalBytes + max(s.opts.MaxBytes/retentionSlack, pageBytes)
-		s.writing.Unlock()
-	}
 	pause := forever
 	if s.opts.MaxBytes > 0 {
 		pause = maxPause / 4
+		s.writing.Lock()
+		s.writer.retainAt = s.writer.totalBytes + max(s.opts.MaxBytes/retentionSlack, pageBytes)
+		s.writing.Unlock()
 	}
 	if s.opts.MaxAge > 0 {
 		pause = min(pause, maxPause, max(s.opts.MaxAge/retentionSlack, minPause))
 	}
 	return pause, s.Expire(s.opts.MaxAge, s.opts.MaxBytes)
+}
+
+func checkRetention(maxAge time.Duration, maxBytes int64) error {
+	if maxAge < 0 || maxBytes < 0 {
+		return base.Invalid("a retention of %v and %d bytes: neither may be negative", maxAge, maxBytes)
+	}
+	return nil
 }

@@ -1,17 +1,17 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io/fs"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
 )
@@ -29,10 +29,11 @@ type Options struct {
 
 // Store holds queues of messages.
 type Store struct {
-	index                   *cq.Store
-	bodies, delayed, groups family
-	opts                    Options
-	life                    *lifetime.Lifetime
+	index                            *cq.Store
+	bodies, batches, delayed, groups *lsm.Family
+	opts                             Options
+	readOnly                         bool
+	life                             *lifetime.Lifetime
 
 	// The locks, in the order they are taken. Reads take neither.
 	expiring sync.Mutex
@@ -40,12 +41,13 @@ type Store struct {
 	writer   writer
 
 	waiters          waiters
-	timer, retention worker
+	timer, retention bell
 }
 
 // Open opens the store in dir, and makes it if there is none. It applies retention before it returns.
 func Open(dir string, opts *Options) (*Store, error) {
-	s := &Store{life: lifetime.New()}
+	s := &Store{life: lifetime.New(), timer: make(bell, 1), retention: make(bell, 1)}
+	s.waiters.byQueue = map[Queue]map[*waiter]bool{}
 	if opts != nil {
 		s.opts = *opts
 	}
@@ -53,6 +55,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 		return nil, err
 	}
 	engine := s.opts.Engine
+	s.readOnly = engine.ReadOnly
 	engine.Family = familyOptions
 	engine.SyncWrites = false // Store.write syncs after it has let the next writer in.
 	var err error
@@ -62,42 +65,40 @@ func Open(dir string, opts *Options) (*Store, error) {
 	if err := s.load(); err != nil {
 		return nil, errors.Join(fmt.Errorf("mq: opening %s: %w", dir, err), s.index.Close())
 	}
-	if !engine.ReadOnly {
-		s.retention.start(s, "mq: cannot expire messages, and will keep trying", s.applyRetention)
-		s.timer.start(s, "mq: cannot deliver delayed messages, and will keep trying", s.deliverDue)
+	if !s.readOnly {
+		s.startWorker(s.retention, "mq: cannot expire messages, and will keep trying", s.applyRetention)
+		s.startWorker(s.timer, "mq: cannot deliver delayed messages, and will keep trying", s.deliverDue)
 	}
 	return s, nil
 }
 
 func familyOptions(name string) lsm.FamilyOptions {
-	if name == bodiesFamily {
-		return lsm.FamilyOptions{Stamp: stampBody}
+	if name == bodiesFamily || name == batchesFamily {
+		return lsm.FamilyOptions{Stamp: stampAddress}
 	}
 	return lsm.FamilyOptions{}
 }
 
-func (s *Store) load() error {
-	names := []string{bodiesFamily, delayedFamily, groupsFamily}
+func (s *Store) load() (err error) {
+	families := map[string]**lsm.Family{
+		batchesFamily: &s.batches, bodiesFamily: &s.bodies, delayedFamily: &s.delayed, groupsFamily: &s.groups,
+	}
 	stored := s.index.Families()
 	for _, name := range stored {
-		if strings.HasPrefix(name, familyPrefix) && !slices.Contains(names, name) {
-			return fmt.Errorf("%w: its family %q is of a newer release", lsm.ErrIncompatible, name)
+		if families[name] == nil {
+			return fmt.Errorf("%w: its family %q is of another program or a newer release", lsm.ErrIncompatible, name)
 		}
 	}
-	if !slices.Contains(stored, bodiesFamily) && (len(stored) > 0 || s.index.Dispatched() > 0) {
+	if len(stored) == 0 && s.index.Dispatched() > 0 {
 		return fmt.Errorf("%w: it is a plain cq store, which holds no messages", lsm.ErrIncompatible)
 	}
-	for i, f := range []*family{&s.bodies, &s.delayed, &s.groups} {
-		if s.opts.Engine.ReadOnly && !slices.Contains(stored, names[i]) {
-			continue
-		}
-		var err error
-		if f.Family, err = s.index.Family(names[i]); err != nil {
+	if len(stored) < len(families) && s.readOnly {
+		return fmt.Errorf("no message store was ever fully made there: %w", fs.ErrNotExist)
+	}
+	for _, name := range slices.Sorted(maps.Keys(families)) {
+		if *families[name], err = s.index.Family(name); err != nil {
 			return err
 		}
-	}
-	if s.opts.Engine.ReadOnly {
-		return nil
 	}
 	return s.loadWriter()
 }
@@ -124,15 +125,17 @@ func (s *Store) DeleteTopic(topic string) error {
 		return fmt.Errorf("mq: %w", err)
 	}
 	return s.write(func(w *writer) error {
-		err := errors.Join(
-			s.eachSegment(0, func(segment uint32) error { return s.bodies.deleteIfAny(&w.batch, topicBodies(segment, topic)) }),
-			s.delayed.deleteIfAny(&w.batch, withPrefix(appendName([]byte{waitingPrefix}, topic))),
-			s.deletePositionsIn(&w.batch, topic),
-		)
-		if err != nil {
+		groups, err := s.Groups()
+		for _, group := range groups {
+			err = cmp.Or(err, w.deleteIfAny(s.groups, withPrefix(appendName(namedKey(positionPrefix, group), topic))))
+		}
+		for segment := segmentOf(int64(s.bodies.TideMark())); segment <= segmentOf(w.end) && err == nil; segment++ {
+			err = w.deleteIfAny(s.bodies, topicBodies(segment, topic))
+		}
+		if err := cmp.Or(err, w.deleteIfAny(s.delayed, withPrefix(namedKey(waitingPrefix, topic)))); err != nil {
 			return err
 		}
-		w.batch.Set(s.groups.Family, deletionKey(topic), nil)
+		w.batch.Set(s.groups, namedKey(deletionPrefix, topic), nil)
 		if err := s.index.DeleteTopicWith(topic, &w.batch); err != nil {
 			return err
 		}
@@ -158,10 +161,10 @@ func (s *Store) Compact(ctx context.Context) error {
 	if err := s.index.Compact(ctx); err != nil {
 		return err
 	}
-	if err := s.bodies.RaiseTideMark(uint64(s.index.MinPhyOffset())); err != nil {
+	if err := s.expireBodies(s.index.MinPhyOffset()); err != nil {
 		return err
 	}
-	for _, f := range []family{s.bodies, s.delayed, s.groups} {
+	for _, f := range []*lsm.Family{s.bodies, s.batches, s.delayed, s.groups} {
 		if err := f.Compact(ctx, nil, nil); err != nil {
 			return err
 		}
@@ -172,7 +175,7 @@ func (s *Store) Compact(ctx context.Context) error {
 // Checkpoint makes a copy of the store in dir that [Open] accepts, by hard links where it can.
 func (s *Store) Checkpoint(dir string) error { return s.index.Checkpoint(dir) }
 
-// Metrics describes the engine. Its families are cq's, with "own/mq.bodies", "own/mq.delayed" and "own/mq.groups".
+// Metrics describes the engine. Its families are cq's, and four whose names begin with "own/mq.".
 func (s *Store) Metrics() lsm.Metrics { return s.index.Metrics() }
 
 // Err returns why writes have stopped, or nil.
@@ -189,21 +192,8 @@ func (s *Store) Close() error {
 
 // enterToWrite registers work that Close waits for. Unless it fails, s.life.Leave must follow.
 func (s *Store) enterToWrite() error {
-	if s.opts.Engine.ReadOnly && s.life.Err() == nil {
+	if s.readOnly && s.life.Err() == nil {
 		return lsm.ErrReadOnly
 	}
 	return s.life.Enter()
-}
-
-func (s *Store) warn(message string, err error) {
-	if logger := s.opts.Engine.Logger; logger != nil {
-		logger.Warn(message, slog.Any("error", err))
-	}
-}
-
-func checkRetention(maxAge time.Duration, maxBytes int64) error {
-	if maxAge < 0 || maxBytes < 0 {
-		return base.Invalid("a retention of %v and %d bytes: neither may be negative", maxAge, maxBytes)
-	}
-	return nil
 }

@@ -11,17 +11,23 @@ const (
 	forever  = time.Duration(math.MaxInt64)
 )
 
-// A worker does one job in the background, whenever it is due or woken.
-type worker struct{ woken chan struct{} }
+// A bell wakes one goroutine. A ring while it is awake is kept for it.
+type bell chan struct{}
 
-// start does the job once, and from then on in the background. The job returns how long it can rest.
-func (w *worker) start(s *Store, complaint string, job func() (time.Duration, error)) {
-	w.woken = make(chan struct{}, 1)
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// startWorker does a job once, and then in the background whenever the bell rings or the pause that it returned is over.
+func (s *Store) startWorker(woken bell, complaint string, job func() (time.Duration, error)) {
 	failing := false
 	work := func() time.Duration {
 		pause, err := job()
-		if err != nil && !failing && s.life.Err() == nil {
-			s.warn(complaint, err)
+		if logger := s.opts.Engine.Logger; logger != nil && err != nil && !failing && s.life.Err() == nil {
+			logger.Warn(complaint, "error", err)
 		}
 		failing = err != nil
 		if failing {
@@ -37,16 +43,9 @@ func (w *worker) start(s *Store, complaint string, job func() (time.Duration, er
 			case <-s.life.Context().Done():
 				return
 			case <-alarm.C:
-			case <-w.woken:
+			case <-woken:
 			}
 			alarm.Reset(work())
 		}
 	})
-}
-
-func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
 }

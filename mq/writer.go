@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -38,42 +37,30 @@ type writer struct {
 	records    []cq.Record
 	next       map[Queue]int64 // the coming next offsets of the queues in records
 	size       int64           // of the messages in records
+	delays     bool            // the batch has a new timer
 	key, value []byte
 }
 
 // loadWriter starts a new segment, since Open has flushed the last one.
-func (s *Store) loadWriter() (err error) {
+func (s *Store) loadWriter() error {
 	w := &s.writer
-	w.next, w.retainAt = map[Queue]int64{}, math.MaxInt64
-	w.firstTimer = []byte{timerPrefix}
-	if w.serial, err = s.delayed.getCount([]byte{serialPrefix}); err != nil {
+	*w = writer{end: s.index.Dispatched(), firstTimer: []byte{timerPrefix}, retainAt: math.MaxInt64, next: map[Queue]int64{}}
+	it, err := s.batches.NewIter(nil, nil)
+	if err != nil {
 		return err
 	}
-	last, err := s.lastBatch()
-	w.end = max(s.index.Dispatched(), last.end())
-	w.totalBytes = last.earlierBytes + last.size
+	if it.Last() {
+		var last batchRecord
+		last, err = parseBatchRecord(it.Key(), it.Value())
+		w.end = max(w.end, last.address+last.size)
+		w.totalBytes = last.earlierBytes + last.size
+	}
 	w.endSegment()
+	if err := cmp.Or(it.Close(), err); err != nil {
+		return err
+	}
+	w.serial, err = getCount(s.delayed, []byte{serialPrefix})
 	return err
-}
-
-// lastBatch returns the zero record if every batch has expired.
-func (s *Store) lastBatch() (last batchRecord, err error) {
-	err = s.bodies.withIter(base.Span{}, func(it *lsm.Iter) error {
-		for found := it.Last(); found; {
-			segment, err := segmentOfKey(it.Key())
-			if err != nil {
-				return err
-			}
-			batches := topicBodies(segment, "")
-			found = it.SeekLT(batches.Upper)
-			if found && batches.Contains(it.Key()) {
-				last, err = parseBatchRecord(it.Key(), it.Value())
-				return err
-			}
-		}
-		return nil
-	})
-	return last, err
 }
 
 // write runs work as the only writer, and then makes the sync that the options may ask for.
@@ -102,7 +89,7 @@ func (w *writer) reset() {
 	w.batch.Reset()
 	clear(w.records)
 	clear(w.next)
-	w.records, w.size = w.records[:0], 0
+	w.records, w.size, w.delays = w.records[:0], 0, false
 }
 
 // makeRoom ends the segment and flushes it, if the engine would otherwise start a flush within the coming messages.
@@ -152,16 +139,19 @@ func (s *Store) addMessage(m *Message, now time.Time) {
 	w.size += int64(e.Size)
 	w.records = append(w.records, cq.Record{Queue: m.Queue, Entry: e})
 	w.key = appendBodyKey(w.key[:0], segmentOf(w.end), m.Queue, e.Offset)
-	w.value = appendBody(w.value[:0], e.PhyOffset, now, m)
-	w.batch.Set(s.bodies.Family, w.key, w.value)
+	w.value = appendContent(appendInt64(appendInt64(w.value[:0], e.PhyOffset), now.UnixNano()), m)
+	w.batch.Set(s.bodies, w.key, w.value)
 }
 
 func (s *Store) commit(now time.Time) error {
 	w := &s.writer
 	if len(w.records) > 0 {
-		w.key = appendBatchKey(w.key[:0], w.end)
+		w.key = appendInt64(w.key[:0], w.end)
 		w.value = batchRecord{address: w.end, time: now, size: w.size, earlierBytes: w.totalBytes}.appendTo(w.value[:0])
-		w.batch.Set(s.bodies.Family, w.key, w.value)
+		w.batch.Set(s.batches, w.key, w.value)
+	}
+	if w.delays {
+		w.batch.Set(s.delayed, []byte{serialPrefix}, appendInt64(w.value[:0], w.serial))
 	}
 	if err := s.index.AppendWith(w.records, &w.batch); err != nil {
 		return err
@@ -172,7 +162,7 @@ func (s *Store) commit(now time.Time) error {
 	s.waiters.wake(w.records)
 	if w.totalBytes > w.retainAt {
 		w.retainAt = math.MaxInt64
-		s.retention.wake()
+		s.retention.ring()
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package crash
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -21,6 +22,9 @@ func openQueues(dir string, options lsm.Options) (store, error) {
 
 func (s queueStore) facts() (facts, error) {
 	found := facts{"log": describeCommitLog(s.MinPhyOffset(), s.Dispatched())}
+	if err := s.addOwnFacts(found); err != nil {
+		return nil, err
+	}
 	topics, err := s.Topics()
 	if err != nil {
 		return nil, err
@@ -45,6 +49,34 @@ func (s queueStore) facts() (facts, error) {
 	return found, nil
 }
 
+// addOwnFacts reads the caller's own families, of which each holds one value.
+func (s queueStore) addOwnFacts(found facts) error {
+	for _, name := range s.Families() {
+		family, err := s.Family(name)
+		if err != nil {
+			return err
+		}
+		value, err := family.Get(nil)
+		if err == nil {
+			found["own "+name] = string(value)
+		} else if !errors.Is(err, lsm.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// withOwn gives write a batch that sets the one value of an own family.
+func (s queueStore) withOwn(name, value string, write func(*lsm.Batch) error) error {
+	family, err := s.Family(name)
+	if err != nil {
+		return err
+	}
+	var own lsm.Batch
+	own.Set(family, nil, []byte(value))
+	return write(&own)
+}
+
 func describeCommitLog(mark, dispatched int64) string {
 	return fmt.Sprint("mark ", mark, ", dispatched ", dispatched)
 }
@@ -64,6 +96,7 @@ type queueModel struct {
 	*script
 	log              []cq.Record // From the mark on, with the records of deleted queues.
 	queues           map[cq.Queue]*modelQueue
+	own              facts
 	mark, dispatched int64
 }
 
@@ -73,11 +106,12 @@ type modelQueue struct {
 }
 
 func newQueueModel(s *script) model {
-	return &queueModel{script: s, queues: map[cq.Queue]*modelQueue{}}
+	return &queueModel{script: s, queues: map[cq.Queue]*modelQueue{}, own: facts{}}
 }
 
 func (m *queueModel) facts() facts {
 	state := facts{"log": describeCommitLog(m.mark, m.dispatched)}
+	maps.Copy(state, m.own)
 	for queue, q := range m.queues {
 		state[fmt.Sprint(queue)] = describeQueue(q.next-int64(len(q.live)), q.next, q.live)
 	}
@@ -103,11 +137,15 @@ func (m *queueModel) change() {
 	case roll < 14:
 		topic := m.randomQueue().Topic
 		maps.DeleteFunc(m.queues, func(queue cq.Queue, _ *modelQueue) bool { return queue.Topic == topic })
-		m.emit(on("delete topic", func(s queueStore) error { return s.DeleteTopic(topic) }))
+		note := fmt.Sprint(topic, " in step ", len(m.steps))
+		m.own["own meta"] = note
+		m.emit(on("delete topic", func(s queueStore) error {
+			return s.withOwn("meta", note, func(own *lsm.Batch) error { return s.DeleteTopicWith(topic, own) })
+		}).thenDurable())
 	case roll < 17:
 		queue := m.randomQueue()
 		delete(m.queues, queue)
-		m.emit(on("delete queue", func(s queueStore) error { return s.DeleteQueue(queue) }))
+		m.emit(on("delete queue", func(s queueStore) error { return s.DeleteQueue(queue) }).thenDurable())
 	case roll < 21:
 		m.emit(on("compact", func(s queueStore) error { return s.Compact(context.Background()) }))
 	case roll < 30:
@@ -147,7 +185,15 @@ func (m *queueModel) appendTo(queues []cq.Queue) {
 		m.dispatched += int64(entry.Size)
 	}
 	m.log = append(m.log, records...)
-	m.emitWrite(on("append", func(s queueStore) error { return s.Append(records) }))
+	if m.random.IntN(3) > 0 {
+		m.emitWrite(on("append", func(s queueStore) error { return s.Append(records) }))
+		return
+	}
+	position := fmt.Sprint(m.dispatched)
+	m.own["own entries"] = position
+	m.emitWrite(on("append with own", func(s queueStore) error {
+		return s.withOwn("entries", position, func(own *lsm.Batch) error { return s.AppendWith(records, own) })
+	}))
 }
 
 // replay changes nothing, provided that the store has kept what no read shows: when queues were deleted.

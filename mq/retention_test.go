@@ -1,0 +1,53 @@
+package mq
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tidemark/tidemark/lsm"
+)
+
+func TestMaxAgeEmptiesAnIdleStore(t *testing.T) {
+	f := openFixture(t, Options{MaxAge: 50 * time.Millisecond})
+	newWorkload(1).load(t, f.Store, 600)
+	must(t, f.Flush())
+	eventually(t, "the files are gone", func() bool { return f.family(bodiesFamily).Bytes == 0 })
+	f.reopen()
+	first, next := f.bounds(workloadQueue(0))
+	wantEqual(t, "bounds", [2]int64{first, next}, [2]int64{600, 600})
+}
+
+func TestExpireByAgeTakesOnlyWhatIsOld(t *testing.T) {
+	f := newFixture(t)
+	for _, age := range []time.Duration{3 * time.Hour, -1000 * time.Hour, 2 * time.Hour, -999 * time.Hour, time.Minute} {
+		must(t, f.write(func(*writer) error { // A negative age is a wrong clock's, and must not hold the others back.
+			f.addMessage(&Message{Queue: orders, Body: []byte(age.String())}, time.Now().Add(-age))
+			return f.commit(time.Now().Add(-age))
+		}))
+	}
+	f.options.MaxAge = time.Hour
+	f.reopen()
+	f.wantBodies(orders, "-999h0m0s", "1m0s")
+}
+
+// However long the store runs, a message is written to the WAL and to one sstable, and the disk follows MaxBytes.
+func TestMessagesAreWrittenTwiceAndFreedByDeletingFiles(t *testing.T) {
+	const maxBytes = 6 << 20
+	for _, count := range []int{12_000, 48_000} {
+		f := openFixture(t, Options{MaxBytes: maxBytes, Engine: lsm.Options{MemtableBytes: 2 << 20}})
+		newWorkload(20).load(t, f.Store, count)
+		f.settle()
+		if got := float64(f.Metrics().WrittenBytes) / float64(count*workloadBodyBytes); got > 2.25 {
+			t.Errorf("%.2f bytes written for each of %d messages' bytes", got, count)
+		}
+		eventually(t, "the disk is near MaxBytes", func() bool { return f.family(bodiesFamily).Bytes < maxBytes*5/4 })
+		var live int64
+		for i := range 20 {
+			first, next := f.bounds(workloadQueue(i))
+			live += (next - first) * workloadBodyBytes
+		}
+		if live < maxBytes*9/10 {
+			t.Errorf("only %d bytes are kept", live)
+		}
+	}
+}
