@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidemark/tidemark/lsm"
@@ -15,7 +16,7 @@ func errorOf[T []Entry | []Queue | []string | int64 | *Store](_ T, err error) er
 
 func (f *fixture) everyWrite() []error {
 	return []error{
-		f.Append(nil), f.Append(run(orders, 10, 2000, 1)), f.Expire(0), f.Expire(1500), f.Truncate(1500), f.DeleteTopic("none"),
+		f.Append(nil), f.AppendWith(nil, new(lsm.Batch)), f.Append(run(orders, 10, 2000, 1)), f.Expire(0), f.Expire(1500), f.Truncate(1500), f.DeleteTopic("none"),
 		f.DeleteQueue(orders), f.RestartQueue(orders, 0), f.Flush(), f.Compact(context.Background()),
 	}
 }
@@ -28,7 +29,7 @@ func TestUseAfterClose(t *testing.T) {
 	_, _, tagsErr := f.PullTags(nil, orders, 0, nil)
 	for i, err := range append(f.everyWrite(), boundsErr, tagsErr, errorOf(f.Pull(nil, orders, 10, 1)),
 		errorOf(f.SeekTime(orders, 0, Lower)), errorOf(f.Estimate(orders, 0, 1)), errorOf(f.Topics()), errorOf(f.Queues("t")),
-		f.Wait(ctx, orders, 0), f.Sync(), f.Verify(ctx), f.Checkpoint("copy"), f.Close()) {
+		f.Wait(ctx, orders, 0), f.Sync(), f.Verify(ctx), f.Checkpoint("copy"), f.Err(), f.Close()) {
 		if !errors.Is(err, lsm.ErrClosed) {
 			t.Errorf("call %d gave %v", i, err)
 		}
@@ -146,7 +147,7 @@ func TestReplayRefillsAQueueThatLostItsChunks(t *testing.T) {
 
 func TestLightQueuesTakeLittleHeap(t *testing.T) {
 	skipIfShort(t)
-	const queues = 13_000 // The table has just doubled, which is its worst case.
+	const queues = 13_000 // The queue index has just doubled, which is its worst case.
 	f := openFixture(t, Options{Engine: lsm.Options{CacheBytes: -1}})
 	loadLightQueues(t, f.Store, queues)
 	f.compact()
@@ -164,7 +165,9 @@ func TestReadsBesideEveryKindOfWrite(t *testing.T) {
 	f := openFixture(t, Options{Engine: lsm.Options{MemtableBytes: 64 << 10}})
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	tasks := []func() error{f.readTwoWays, f.readTwoWays, func() error { return f.Expire(f.Dispatched() - 40_000) }}
+	var checked atomic.Int64
+	read := func() error { return f.seekAndPull(&checked) }
+	tasks := []func() error{read, read, func() error { return f.Expire(f.Dispatched() - 40_000) }}
 	results := make(chan error, len(tasks))
 	for _, task := range tasks {
 		go func() {
@@ -180,6 +183,10 @@ func TestReadsBesideEveryKindOfWrite(t *testing.T) {
 		_, next, err := f.Bounds(orders)
 		must(t, err)
 		f.append(run(orders, next, f.Dispatched(), 90)...)
+		if round%10 == 0 {
+			before := checked.Load()
+			eventually(t, "a reader has checked entries, or failed", func() bool { return checked.Load() > before || len(results) > 0 })
+		}
 		switch {
 		case round%50 == 49:
 			must(t, f.DeleteTopic(orders.Topic))
@@ -193,7 +200,8 @@ func TestReadsBesideEveryKindOfWrite(t *testing.T) {
 	}
 }
 
-func (f *fixture) readTwoWays() error {
+// seekAndPull adds the number of entries that it has checked to count.
+func (f *fixture) seekAndPull(count *atomic.Int64) error {
 	first, err := f.SeekTime(orders, 0, Lower)
 	if err != nil {
 		return err
@@ -207,5 +215,6 @@ func (f *fixture) readTwoWays() error {
 			return fmt.Errorf("pulled %+v, want %+v", e, want)
 		}
 	}
+	count.Add(int64(len(entries)))
 	return err
 }
