@@ -14,17 +14,23 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// A Source is an *lsm.DB, a *cq.Store or a *binlog.Store.
+// A Source is an *lsm.DB, an *mq.Store, a *cq.Store or a *binlog.Store.
 type Source interface{ Metrics() lsm.Metrics }
 
-// NewCollector returns a collector that asks source for its metrics once per scrape.
+// NewCollector returns a collector that asks source for its metrics once per scrape. For an *mq.Store
+// it also reports depth and lag.
 //
 // The label "family" is a family's name. One that is not UTF-8, or starts with a double quote, is
 // written as a Go string literal, so that every name is a valid label and no two share one.
 func NewCollector(source Source) prometheus.Collector {
-	return &collector{source, databaseSeries(), familySeries(), levelSeries(),
-		prometheus.NewDesc("tidemark_family_info", "Always 1; names the family's compaction policy.",
-			[]string{"family", "policy"}, nil)}
+	c := &collector{
+		source: source, database: databaseSeries(), family: familySeries(), level: levelSeries(),
+		familyInfo: namer("family", "policy")("family_info", "Always 1; names the family's compaction policy."),
+	}
+	if messages, has := source.(messageSource); has {
+		c.messages = newMessageCollector(messages)
+	}
+	return c
 }
 
 type collector struct {
@@ -33,6 +39,7 @@ type collector struct {
 	family     []series[lsm.FamilyMetrics]
 	level      []series[levelMetrics]
 	familyInfo *prometheus.Desc
+	messages   *messageCollector // nil but for a message store
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
@@ -40,9 +47,15 @@ func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 	describe(descs, c.family)
 	describe(descs, c.level)
 	descs <- c.familyInfo
+	if c.messages != nil {
+		c.messages.Describe(descs)
+	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
+	if c.messages != nil {
+		c.messages.Collect(out)
+	}
 	metrics := c.source.Metrics()
 	collect(out, c.database, &metrics)
 	for _, family := range metrics.Families {
