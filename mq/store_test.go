@@ -256,3 +256,9 @@ func FuzzRecords(f *testing.F) {
 		}
 	})
 }
+
+func TestSyncWritesSurviveAPowerCut(t *testing.T) {
+	disk := vfs.NewMem()
+	openFixture(t, Options{Engine: lsm.Options{FS: disk, SyncWrites: true}}).publish(orders, "a")
+	openFixture(t, Options{Engine: lsm.Options{FS: disk.Crash(0)}}).wantBodies(orders, "a")
+}

@@ -1,9 +1,7 @@
-// Broker is a small message broker on package cq: a commit log, dispatch, a tailing consumer, crash recovery and
-// retention. It runs through each of them in a temporary folder:
+// Broker is an order pipeline on package mq. A worker turns orders into invoices, exactly once, and tries a failed
+// order again after a delay. The program stops the worker half way, reopens the store, and lets a new worker finish.
 //
 //	go run ./examples/broker
-//
-// All its use of the consume queues is in broker.go.
 package main
 
 import (
@@ -13,13 +11,14 @@ import (
 	"io"
 	"log"
 	"os"
+	"time"
 
-	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/mq"
 )
 
-const orderCount = 1000
+const group, orderCount = "billing", 1000
 
-var orders, audit = cq.Queue{Topic: "orders"}, cq.Queue{Topic: "audit"}
+var orders, invoices = mq.Queue{Topic: "orders"}, mq.Queue{Topic: "invoices"}
 
 func main() {
 	dir, err := os.MkdirTemp("", "broker")
@@ -32,64 +31,77 @@ func main() {
 }
 
 func run(out io.Writer, dir string) error {
-	b, err := openBroker(dir)
-	if err != nil {
-		return err
-	}
-	err = errors.Join(publishAndConsume(out, b), report(out, "published", b))
-	lastFile, lastBytes := b.log.last().Name(), b.log.end-b.log.last().start
-	if err := errors.Join(err, b.close()); err != nil {
-		return err
-	}
-
-	// A power cut may tear the log's last record, although the index has its entry.
-	if err := os.Truncate(lastFile, lastBytes-1); err != nil {
-		return err
-	}
-	if b, err = openBroker(dir); err != nil {
-		return err
-	}
-	return errors.Join(report(out, "last record torn", b), b.retain(2), report(out, "two files kept", b), b.close())
-}
-
-func publishAndConsume(out io.Writer, b *broker) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	consumed := make(chan error)
-	go func() { consumed <- consume(ctx, out, b) }()
-
-	_, err := b.publish(audit, "", []byte("opened"))
-	for i := 0; i < orderCount && err == nil; i++ {
-		_, err = b.publish(orders, "paid", fmt.Appendf(nil, "order %d", i))
-	}
-	if err != nil {
-		cancel()
-	}
-	return errors.Join(err, <-consumed)
-}
-
-func consume(ctx context.Context, out io.Writer, b *broker) error {
-	for m, err := range b.tail(ctx, orders, 0) {
+	for _, step := range []func(*mq.Store) error{
+		placeOrders,
+		func(s *mq.Store) error { return bill(context.Background(), s, orderCount/2) },
+		func(s *mq.Store) error { return bill(context.Background(), s, orderCount) },
+	} {
+		s, err := mq.Open(dir, &mq.Options{MaxAge: 7 * 24 * time.Hour})
 		if err != nil {
 			return err
 		}
-		if m.Offset == orderCount-1 {
-			fmt.Fprintf(out, "consumed up to %q\n", m.Body)
-			break
+		if err := errors.Join(step(s), report(out, s), s.Close()); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func report(out io.Writer, event string, b *broker) error {
-	fmt.Fprintf(out, "%-17s", event+":")
-	for _, q := range []cq.Queue{orders, audit} {
-		first, next, err := b.index.Bounds(q)
-		if err != nil {
+func placeOrders(s *mq.Store) error {
+	batch := make([]mq.Message, orderCount)
+	for i := range batch {
+		batch[i] = mq.Message{Queue: orders, Body: fmt.Appendf(nil, "order %d", i)}
+	}
+	if err := s.Publish(batch); err != nil {
+		return err
+	}
+	return s.Sync()
+}
+
+// bill goes on from the group's position, until there are goal invoices.
+func bill(ctx context.Context, s *mq.Store, goal int64) error {
+	next, err := s.Committed(group, orders)
+	if err != nil {
+		return err
+	}
+	for {
+		if err := s.Wait(ctx, orders, next); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, " %s [%d, %d)", q.Topic, first, next)
+		for order, err := range s.Read(orders, next) {
+			if err != nil {
+				return err
+			}
+			// The result and the position are one write, so no crash can skip an order or bill it twice.
+			next = order.Offset + 1
+			result := []mq.Message{handle(order)}
+			if err := s.Publish(result, mq.Position{Group: group, Queue: orders, Next: next}); err != nil {
+				return err
+			}
+			if result[0].Queue == invoices && result[0].Offset+1 >= goal {
+				return nil
+			}
+		}
 	}
-	_, err := fmt.Fprintln(out)
+}
+
+// handle returns an order's invoice. Every hundredth order fails at first, and goes back to its queue for later.
+func handle(order mq.Message) mq.Message {
+	if order.Offset%100 == 99 && order.Tag != "retry" {
+		return mq.Message{Queue: orders, Tag: "retry", Body: order.Body, DeliverAt: time.Now().Add(50 * time.Millisecond)}
+	}
+	return mq.Message{Queue: invoices, Body: fmt.Appendf(nil, "invoice for %s", order.Body)}
+}
+
+func report(out io.Writer, s *mq.Store) error {
+	position, err := s.Committed(group, orders)
+	if err != nil {
+		return err
+	}
+	_, count, err := s.Bounds(invoices)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, "%d orders and retries handled, %d invoices\n", position, count)
 	return err
 }

@@ -18,10 +18,8 @@ import (
 	"github.com/tidemark/tidemark/vfs"
 )
 
-func init() {
-	subjects = append(subjects, subject{"mq", openMessages, newMessageModel})
-	expectedEvents["mq"] = []string{flush, rollover, padding, "level", "drop", "manual"}
-}
+// messageEvents is what the scripts of mq must lead to.
+var messageEvents = []string{flush, rollover, "level", "drop", "manual"}
 
 type messageStore struct{ *mq.Store }
 
@@ -193,6 +191,23 @@ func (m *messageModel) expire() {
 		maxBytes += batch.size
 	}
 	m.emit(on("expire", func(s messageStore) error { return s.Expire(0, maxBytes) }).thenDurable())
+}
+
+func pastMessageLimits(zeros []byte) []step {
+	name, good := string(zeros[:mq.MaxNameBytes+1]), mq.Message{Queue: mq.Queue{Topic: "good"}}
+	publish := func(what string, bad ...mq.Message) step {
+		return on(what, func(s messageStore) error { return s.Publish(append([]mq.Message{good}, bad...)) })
+	}
+	largest := mq.Message{Queue: good.Queue, Body: zeros[:mq.MaxMessageBytes]}
+	return []step{
+		publish("a topic", mq.Message{Queue: mq.Queue{Topic: name}}),
+		publish("a tag", mq.Message{Queue: good.Queue, Tag: name}),
+		publish("a message", mq.Message{Queue: good.Queue, Key: zeros[:1], Body: largest.Body}),
+		publish("a batch", slices.Repeat([]mq.Message{largest}, mq.MaxBatchBytes/mq.MaxMessageBytes)...),
+		on("a group", func(s messageStore) error {
+			return s.Publish([]mq.Message{good}, mq.Position{Group: name, Queue: good.Queue})
+		}),
+	}
 }
 
 var retries = mq.Queue{Topic: "retries"}
