@@ -27,6 +27,7 @@ func serve(t *testing.T, args ...string) *process {
 
 func TestCloneFillsAGapFromEachKindOfSource(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	source, file := binlogFixture(t, binlog.Range{}), newPath(t, "orders.export")
 	want := logContents(t, source, "orders")
 	wantText(t, call(t, "binlog", "export", source, "orders", file).succeeds(), "[1-200]")
@@ -114,6 +115,7 @@ func writeTransactions(t *testing.T, stream io.Writer, first, last int) {
 
 func TestAReplicaFollowsASourceThatWritesAndCompacts(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	const rounds, perRound = 8, 100
 	source, replica := newPath(t, "source.db"), newPath(t, "replica.db")
 	server := serve(t, "--load", "-", "--memory", "2KiB", source)

@@ -58,6 +58,7 @@ func TestFollowOutlastsAProxyWhoseSourceIsDown(t *testing.T) {
 
 func TestFollowWaitsForItsSourceAndTakesTablesAsTheyCome(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	source, err := table.Open(t.TempDir(), nil)
 	must(t, err)
 	defer source.Close()

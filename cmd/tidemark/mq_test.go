@@ -11,6 +11,7 @@ import (
 
 func TestPublishTailAndLag(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	db := newPath(t, "messages.db")
 	publish := func(lines string, flags ...string) *process {
 		return call(t, append([]string{"mq", "publish", db, "orders"}, flags...)...).withStdin(strings.NewReader(lines))

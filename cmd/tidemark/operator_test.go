@@ -39,6 +39,7 @@ func flipMiddleBit(t *testing.T, path string) {
 
 func TestReadingChangesNothing(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	eachFixture(t, func(t *testing.T, dir string, contents contentsFunc) {
 		before := fingerprint(t, dir)
 		want := contents(t, dir)
@@ -59,6 +60,7 @@ func TestReadingChangesNothing(t *testing.T) {
 
 func TestCheckFindsDamageAndSalvageStepsOverIt(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	for _, pattern := range []string{"*.sst", "*.wal", "*.manifest"} {
 		t.Run(pattern[2:], func(t *testing.T) {
 			eachFixture(t, func(t *testing.T, dir string, contents contentsFunc) {
@@ -159,6 +161,7 @@ func TestInspect(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	temporary := t.TempDir()
 	demo := func(args ...string) *process {
 		return call(t, append([]string{"demo"}, args...)...).withEnv("TMPDIR=" + temporary).withEnv("TMP=" + temporary)

@@ -38,6 +38,7 @@ func withOwn(t *testing.T, store, dir string, options lsm.FamilyOptions, use fun
 
 func TestOwnFamiliesSurviveOrAreRefused(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	stamp := func(_, _ []byte) (uint64, uint64) { return 1, 1 }
 	for name, options := range map[string]lsm.FamilyOptions{
 		"plain": {}, "tiered": {Policy: compaction.Tiered{}}, "merger": {Merger: lastWins{}}, "stamp": {Stamp: stamp},

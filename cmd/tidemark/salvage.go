@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/salvage"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/lsm"
 )
 
 func salvageCommand() command {
@@ -39,7 +40,9 @@ func salvageDatabase(ctx context.Context, c *console, args []string) error {
 		return err
 	})
 	progress.stop()
-	if err != nil {
+	if errors.Is(err, lsm.ErrLocked) {
+		return explainOpenError(from, err)
+	} else if err != nil {
 		return err
 	}
 	for _, finding := range findingsOf(report) {

@@ -25,6 +25,7 @@ func fetch(t *testing.T, method, url string) string {
 
 func TestARemoteCursorHoldsRetentionBackUntilItIsDropped(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	db := tableFixture(t, 1)
 	const cursor = "/cursor?table=items&cursor=search&next=150"
 	reader := serve(t, db)
@@ -54,6 +55,7 @@ func TestARemoteCursorHoldsRetentionBackUntilItIsDropped(t *testing.T) {
 
 func TestALateReplicaGetsEveryRowFromEachKindOfSource(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	source, fromFiles := tableFixture(t, 190), newPath(t, "replica.db")
 	want := tableContents(t, source)
 	wantEqual(t, strings.Count(want, "\n"), 2*fixtureVersions)
@@ -76,6 +78,7 @@ func TestALateReplicaGetsEveryRowFromEachKindOfSource(t *testing.T) {
 // Rows outlive retention, so a store that is used for its logs alone must not gain any.
 func TestAStoreOfLogsStaysOne(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	source, replica := binlogFixture(t, binlog.Range{}), newPath(t, "replica.db")
 	url := serving(serve(t, source))
 	wantText(t, fetch(t, http.MethodGet, url+"/row?table=orders&key=7"), "200", string(fixtureValue(7)))

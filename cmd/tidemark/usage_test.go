@@ -12,11 +12,11 @@ import (
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/rocketmq/logtest"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
-	"github.com/tidemark/tidemark/lsm"
 )
 
 func TestEveryCommandHasHelpAndDocs(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	docs, err := os.ReadFile(filepath.Join("..", "..", "docs", "cli.md"))
 	must(t, err)
 	list := call(t, "--help").succeeds()
@@ -77,13 +77,19 @@ func callOn(t *testing.T, cmd command, db string) *process {
 	return call(t, args...)
 }
 
+// kindFor returns the one kind of database that a command takes, if it does not take any.
+func kindFor(cmd command) (_ *stores.Kind, isPicky bool) {
+	kind, isPicky := map[string]*stores.Kind{
+		"cq": stores.Queues, "mq": stores.Messages, "binlog": stores.Logs, "get": stores.Plain, "scan": stores.Plain,
+	}[strings.Fields(cmd.name)[0]]
+	return kind, isPicky
+}
+
 func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 	skipInShort(t)
+	t.Parallel()
 	dirs := map[*stores.Kind]string{stores.Queues: queueFixture(t), stores.Logs: binlogFixture(t, binlog.Range{}), stores.Plain: plainFixture(t), stores.Messages: messageFixture(t)}
-	absent, empty, busy := newPath(t, "typo.db"), t.TempDir(), t.TempDir()
-	db, err := lsm.Open(busy, nil)
-	must(t, err)
-	defer db.Close()
+	absent, empty := newPath(t, "typo.db"), t.TempDir()
 	unchanged := func() string {
 		return fingerprint(t, empty) + fingerprint(t, dirs[stores.Queues]) + fingerprint(t, dirs[stores.Logs]) + fingerprint(t, dirs[stores.Plain]) +
 			fingerprint(t, dirs[stores.Messages])
@@ -93,13 +99,12 @@ func TestEveryCommandSaysWhatIsWrongWithItsDatabase(t *testing.T) {
 		if !strings.HasPrefix(cmd.args, "DB") {
 			continue
 		}
-		callOn(t, cmd, busy).exits(exitFailure, busy+" is in use")
 		callOn(t, cmd, "usage_test.go").exits(exitFailure, "is a file")
 		if makesIt := cmd.name == "cq index" || cmd.name == "binlog load" || cmd.name == "binlog clone" || cmd.name == "mq publish"; !makesIt {
 			callOn(t, cmd, absent).exits(exitFailure, absent+" does not exist")
 			callOn(t, cmd, empty).exits(exitFailure, "holds no Tidemark database")
 		}
-		want, isPicky := map[string]*stores.Kind{"cq": stores.Queues, "mq": stores.Messages, "binlog": stores.Logs, "get": stores.Plain, "scan": stores.Plain}[strings.Fields(cmd.name)[0]]
+		want, isPicky := kindFor(cmd)
 		for found, dir := range dirs {
 			if isPicky && found != want {
 				callOn(t, cmd, dir).exits(exitFailure, "is a "+found.Noun+", not a "+want.Noun)

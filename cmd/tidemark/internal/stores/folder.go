@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/manifest"
@@ -28,23 +29,30 @@ type NoDatabaseError string
 
 func (e NoDatabaseError) Error() string { return string(e) }
 
-// Identify says what is in dir, or why it cannot be opened.
+// Identify says what is in dir, or why it cannot be opened. It takes no lock, which could turn a writer away.
 func Identify(dir string) (Folder, error) {
 	if err := checkPath(dir); err != nil {
 		return Folder{}, err
 	}
-	lock, err := vfs.OS{}.Lock(dir, true)
-	if err != nil {
-		return Folder{}, err
-	}
-	defer lock.Close()
-	state, err := manifest.Load(vfs.OS{}, dir)
+	state, err := loadManifest(dir)
 	if errors.Is(err, manifest.ErrNoDatabase) {
 		return Folder{}, NoDatabaseError(dir + " holds no Tidemark database")
 	} else if err != nil {
 		return Folder{}, err
 	}
 	return Folder{OfState(state), dir, state}, nil
+}
+
+// loadManifest tries a few times, since a writer may replace the manifest while it is being read.
+func loadManifest(dir string) (*manifest.State, error) {
+	const longestPause = 32 * time.Millisecond
+	for pause := time.Millisecond; ; pause *= 2 {
+		state, err := manifest.Load(vfs.OS{}, dir)
+		if err == nil || errors.Is(err, manifest.ErrNoDatabase) || pause > longestPause {
+			return state, err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // OfState returns the kind of the database that a manifest describes.
