@@ -49,6 +49,10 @@ type event struct {
 
 // reset empties e and keeps its buffers.
 func (e *event) reset() {
+	// Old columns would keep a long line in memory.
+	clear(e.before)
+	clear(e.after)
+	clear(e.key)
 	*e = event{transaction: e.transaction[:0], position: e.position[:0], before: e.before[:0], after: e.after[:0], key: e.key[:0]}
 }
 

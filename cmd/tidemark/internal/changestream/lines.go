@@ -46,6 +46,10 @@ func (r *lineReader) next() ([]byte, error) {
 }
 
 func (r *lineReader) cut() (line []byte, err error) {
+	if len(r.buf) > keptBytes && len(r.unread) <= readBytes {
+		r.buf = make([]byte, readBytes)
+		r.unread = r.buf[:copy(r.buf, r.unread)]
+	}
 	for searched := 0; ; r.fill() {
 		length := len(r.unread)
 		if i := bytes.IndexByte(r.unread[searched:], '\n'); i >= 0 {
@@ -70,17 +74,13 @@ func (r *lineReader) cut() (line []byte, err error) {
 // fill reads once, so that a line from a pipe is given as soon as it is whole.
 func (r *lineReader) fill() {
 	held := len(r.unread)
-	if len(r.buf) > keptBytes && held < readBytes/2 {
-		r.buf = make([]byte, readBytes)
-		r.unread = r.buf[:copy(r.buf, r.unread)]
-	}
 	if held == cap(r.unread) {
 		if 2*held >= len(r.buf) {
 			r.buf = make([]byte, min(max(4*held, readBytes), r.maxBytes+readBytes))
 		}
 		r.unread = r.buf[:copy(r.buf, r.unread)]
 	}
-	n, err := r.src.Read(r.unread[held:cap(r.unread)])
+	n, err := r.src.Read(r.unread[held:min(held+readBytes, cap(r.unread))])
 	r.unread = r.unread[:held+n]
 	r.srcErr = err
 }

@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tidemark/tidemark/lsm"
@@ -98,6 +101,9 @@ func (l *loader) run(ctx context.Context) error {
 		if errors.Is(err, io.EOF) {
 			return l.finish(ctx)
 		}
+		if len(line) > keptBytes {
+			collectEagerly()
+		}
 		if err == nil {
 			err = l.takeLine(ctx, line, &e)
 		}
@@ -107,6 +113,14 @@ func (l *loader) run(ctx context.Context) error {
 	}
 	return l.describe(ctx.Err())
 }
+
+// collectEagerly is for streams with huge values. Each is copied several times on its way to the disk, and
+// by default the collector lets the heap grow by as much again before it frees those copies.
+var collectEagerly = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(10)
+	}
+})
 
 func (l *loader) describe(err error) error {
 	if l.open.line != 0 && l.open.line != l.lines.number {

@@ -153,6 +153,7 @@ func (t *target) setImages(c *change, e *event, keyNames image) error {
 		}
 		c.Key = a.object(t.projected)
 	}
+	clear(t.projected) // It would keep a long line in memory.
 	if e.op == binlog.Delete || c.partial {
 		c.place = e.place()
 	}
