@@ -80,6 +80,8 @@ type loader struct {
 	placed  bool   // it names its transactions or their positions
 	owedLSN uint64 // of a cut transaction that the receiver has yet to send again
 
+	replacing *newSnapshot // the last that replaced rows
+
 	byName     map[string]*target
 	bySpelling map[string]*target // by the database, schema and table as the stream spells them
 	spelling   []byte
@@ -141,7 +143,7 @@ func (l *loader) finish(ctx context.Context) error {
 	if l.owedLSN != 0 {
 		l.warnf("the transaction at LSN %s was cut off and has not been sent again, so it is not stored", formatLSN(l.owedLSN))
 	}
-	return nil
+	return l.warnOfTablesLeftOut()
 }
 
 // takeLine takes one event, or several that a killed pg_recvlogical left on one line.

@@ -144,7 +144,8 @@ func TestANewSnapshotReplacesTheRows(t *testing.T) {
 		{stream(snapshotAt(50, "first", two), snapshotAt(90, "first", one)), []string{one}, []string{"replaces"}},
 		{stream(at(10, "c", "null", two), snapshotAt(90, "true", one)), []string{one}, []string{"replaces"}},
 		{stream(snapshotAt(50, "true", two), snapshotAt(90, "true", one)), []string{one, two}, []string{"remain"}},
-		{first + snapshotAt(90, "incremental", three), []string{one, two, three}, nil},
+		{first + stream(strings.Replace(at(60, "c", "null", one), `"t"`, `"emptied"`, 1), snapshotAt(90, "last", one)),
+			[]string{one}, []string{"replaces", "emptied: the new snapshot had none"}},
 		// Kafka's partitions may give a snapshot's rows in any order, and later changes among them.
 		{stream(snapshotAt(50, "last", two), at(60, "c", "null", three), snapshotAt(50, "first", one)), []string{one, two, three}, nil},
 	} {
@@ -155,6 +156,14 @@ func TestANewSnapshotReplacesTheRows(t *testing.T) {
 			wantList(t, sorted(state(t, store, "public.t")), test.rows...)
 		}
 	}
+}
+
+func TestAnIncrementalSnapshotKeepsOtherRows(t *testing.T) {
+	text := stream(at(10, "c", "null", `{"id":1}`), at(11, "c", "null", `{"id":2}`), snapshotAt(20, "incremental", `{"id":1}`))
+	store := openStore(t)
+	wantWarnings(t, warnings(t, store, text))
+	wantList(t, state(t, store, "public.t"), `{"id":1}`, `{"id":2}`)
+	wantWarnings(t, warnings(t, openStore(t), text, "public.t="), "doubled")
 }
 
 func TestASnapshotWithNoTransactionIDTakesFewCommits(t *testing.T) {

@@ -37,7 +37,7 @@ const unknownSnapshot = "?"
 
 // noteSnapshot empties the table when a new snapshot begins, since that does not name the rows that
 // were deleted before it.
-func (t *target) noteSnapshot(e *event) {
+func (t *target) noteSnapshot(e *event, keyed bool) {
 	p := t.pending
 	s := &p.record.Snapshot
 	older := 0 < e.millis && e.millis < s.Millis
@@ -46,6 +46,9 @@ func (t *target) noteSnapshot(e *event) {
 	if !e.snapshot {
 		s.Streamed = true
 		p.record.StreamMillis = max(p.record.StreamMillis, e.millis)
+	}
+	if e.snapshot && e.stage == noStage && !keyed && (s.Streamed || s.ID != "") {
+		t.warnOnce("it has no key, so rows that it holds are doubled if an incremental snapshot has them too")
 	}
 	if !e.snapshot || e.stage == noStage {
 		return
@@ -65,11 +68,33 @@ func (t *target) noteSnapshot(e *event) {
 	case !hasRows:
 	case !older && (begins || s.Streamed):
 		p.changes = append(p.changes, change{Row: binlog.Row{Op: binlog.Truncate}})
+		t.loader.replacing = &newSnapshot{id: id, server: p.record.Server}
 		t.warnOnce("a new snapshot replaces its rows; one that has a filter, or is cut off, leaves some out")
 	default:
 		t.warnOnce("a snapshot is added to its rows, so any that were deleted unseen before it remain")
 	}
 	*s = snapshotState{ID: id, Millis: s.Millis, Ended: e.stage == lastRow}
+}
+
+// A newSnapshot is one that has replaced a table's rows.
+type newSnapshot struct{ id, server string }
+
+// warnOfTablesLeftOut names the tables that a new snapshot did not reach. It has no row for a table that
+// is now empty, and none for one whose topic is loaded apart.
+func (l *loader) warnOfTablesLeftOut() error {
+	if l.replacing == nil {
+		return nil
+	}
+	for _, name := range l.store.Tables() {
+		r, found, err := newHistory(l.family, name).record()
+		if err != nil {
+			return err
+		}
+		if found && r.Form == "" && r.Server == l.replacing.server && r.Snapshot.ID != l.replacing.id {
+			l.warnf("table %s: the new snapshot had none of its rows, so it keeps them, even if the source's table is now empty", name)
+		}
+	}
+	return nil
 }
 
 // follow learns an imported log's state from a change that it holds.

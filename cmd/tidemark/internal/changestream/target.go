@@ -94,7 +94,7 @@ func (t *target) add(e *event) error {
 			p.repeats = true
 			return err
 		}
-		t.noteSnapshot(e)
+		t.noteSnapshot(e, len(names) > 0)
 	}
 	c := change{Row: binlog.Row{Op: e.op}, located: e.located, snapshot: e.snapshot, late: 0 < e.millis && e.millis < t.loadedUntil}
 	if e.op == binlog.Truncate {
