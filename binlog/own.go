@@ -10,8 +10,14 @@ func (s *Store) Family(name string) (*lsm.Family, error) { return s.db.Family(ow
 // Families returns the names of the caller's own families, sorted.
 func (s *Store) Families() []string { return s.familiesUnder(ownFamilyPrefix) }
 
-// DropFamily deletes one of the caller's own families, as [lsm.DB.DropFamily] does.
-func (s *Store) DropFamily(name string) error { return s.db.DropFamily(ownFamilyPrefix + name) }
+// DropFamily deletes one of the caller's own families, as [lsm.DB.DropFamily] does. Earlier writes
+// are durable before the family is gone.
+func (s *Store) DropFamily(name string) error {
+	if err := s.db.Sync(); err != nil {
+		return err
+	}
+	return s.db.DropFamily(ownFamilyPrefix + name)
+}
 
 // Snapshot returns a snapshot of some of the caller's own families, or of all if none is given.
 func (s *Store) Snapshot(own ...*lsm.Family) (*lsm.Snapshot, error) { return s.db.Snapshot(own...) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/tidemark/tidemark/binlog"
 )
@@ -104,16 +103,12 @@ func (t *Table) startExport(ctx, task context.Context, wanted request) (e *expor
 // exportLog decides whether the rows are needed, and starts the log's export to fit.
 func (t *Table) exportLog(ctx context.Context, e *export, wanted request) (err error) {
 	o := &e.opening
-	if o.state.phase == replacing {
+	if o.state.phase != steady {
 		return fmt.Errorf("%w: a clone was cut short; open the store for writing to finish it", binlog.ErrMissingVersion)
 	}
-	o.state.phase = steady
 	for {
 		floor := t.log.Floor()
-		o.logStart = o.state.version + 1
-		if held, found := stretchOf(t.log, o.state.version); found {
-			o.logStart = held.First
-		}
+		o.logStart = logStart(t.log, o.state.version)
 		o.hasRows = wanted.version == 0 || !o.bridges(wanted.version)
 		e.log, err = t.log.Export(ctx, wanted.have)
 		if err != nil || t.log.Floor() == floor {
@@ -125,7 +120,7 @@ func (t *Table) exportLog(ctx context.Context, e *export, wanted request) (err e
 
 func (s *Store) familyBytes(name string) int64 {
 	for _, family := range s.logs.Metrics().Families {
-		if own, found := strings.CutPrefix(family.Name, "own/"); found && own == name {
+		if family.Name == engineName(name) {
 			return family.Bytes + family.MemtableBytes
 		}
 	}

@@ -17,12 +17,11 @@ func (c *clone) fetchSnapshot() (err error) {
 		return err
 	}
 	defer func() {
-		// If this fails, Open does it. Until the switch is durable, a crash may still need the old rows.
-		if t.rows.Load() != rows {
-			_ = s.dropGeneration(rows)
-		} else if s.logs.Sync() == nil {
-			_ = s.dropGeneration(old)
+		unused := rows
+		if t.rows.Load() == rows {
+			unused = old
 		}
+		s.cleanedUp(s.dropGeneration(unused))
 	}()
 	if err := c.fetchRows(rows.family); err != nil {
 		return err
@@ -31,15 +30,15 @@ func (c *clone) fetchSnapshot() (err error) {
 		return c.whileLocked(func() error { return c.installFirst(rows) })
 	}
 	// A log that has history must keep it until all of the new one has arrived.
-	staging, err := s.logs.Log(fmt.Sprint(stagingPrefix, s.numbers.Add(1)))
+	staging, err := s.logs.Log(rows.stagingName)
 	if err != nil {
 		return err
 	}
-	defer s.logs.DropLog(staging.Name()) //nolint:errcheck // If it fails, Open does it.
 	if err := c.fetchLog(staging); err != nil {
 		return err
 	}
-	return c.whileLocked(func() error { return c.installOver(rows, staging) })
+	rows.staging.Store(staging)
+	return c.whileLocked(func() error { return c.installOver(rows) })
 }
 
 func (c *clone) fetchRows(family *lsm.Family) error {
@@ -66,56 +65,105 @@ func (c *clone) installFirst(rows *generation) error {
 	}
 	err := c.fetchLog(t.log)
 	if err == nil {
-		err = c.storeSwitch(rows, filling)
+		err = fitLog(t.log, c.opening.state.version)
 	}
 	if err == nil {
-		c.publishSwitch(rows, filling)
-	} else if t.log.Next() == 1 {
+		err = t.store.saveState(rows, c.opening.state, c.opening.lineage)
+	}
+	switch {
+	case err == nil:
+		c.publish(rows, c.opening.state)
+		return t.store.logs.Sync()
+	case t.log.Next() == 1:
 		return errors.Join(err, t.enterPhase(steady)) // Nothing arrived, so the cursors can stay.
 	}
 	return errors.Join(err, t.finishPhase())
 }
 
-// installOver switches a table that has history to the rows, and moves the staged log into its own. Readers
-// get the old rows until the log fits the new. The caller holds the writer lock.
-func (c *clone) installOver(rows *generation, staging *binlog.Log) error {
-	t, next := c.table, filling
+// installOver switches a table that has history to the rows and their staging log. Once their state is
+// durable, Open can finish that. The caller holds the writer lock.
+func (c *clone) installOver(rows *generation) error {
+	t, st := c.table, c.opening.state
+	st.phase = extending
 	if c.replace {
-		next = replacing
+		st.phase = replacing
 	} else if t.state.version != c.have.version || t.log.Next() > c.opening.logStart {
 		return fmt.Errorf("%w: the table has versions after %d that are not known to be the source's", binlog.ErrConflict, c.have.version)
 	}
-	if err := c.storeSwitch(rows, next); err != nil {
+	if err := t.store.saveState(rows, st, c.opening.lineage); err != nil {
 		return err
 	}
 	t.rows.Load().outdated.Store(true)
 	err := t.store.logs.Sync()
-	if err == nil && c.replace {
-		err = t.log.Reset()
-	}
 	if err == nil {
-		next = filling
-		err = t.log.Expire(c.opening.logStart)
+		err = t.takeStagingLog(rows, st)
 	}
-	if err == nil {
-		// The switch is made, so this is no longer the caller's to cancel.
-		_, err = t.log.Clone(t.store.life.Context(), staging)
+	c.publish(rows, st) // Readers have had the old rows until the log fits the new.
+	if err != nil {
+		return err
 	}
-	c.publishSwitch(rows, next)
-	return errors.Join(err, t.finishPhase())
+	return t.leavePhase()
 }
 
-func (c *clone) storeSwitch(rows *generation, p phase) error {
-	st := c.opening.state
-	st.phase = p
-	return c.table.store.saveState(rows, st, c.opening.lineage)
-}
-
-func (c *clone) publishSwitch(rows *generation, p phase) {
-	t, st := c.table, c.opening.state
-	st.phase = p
+func (c *clone) publish(rows *generation, st state) {
+	t := c.table
 	t.rows.Store(rows)
 	t.publish(st, nil)
 	t.lineage = c.opening.lineage
 	t.author = newAuthor()
+}
+
+// finishPhase completes an installation that was cut short. The caller holds t.writer.
+func (t *Table) finishPhase() error {
+	if t.state.phase == steady {
+		return nil
+	}
+	if err := t.takeStagingLog(t.rows.Load(), t.state); err != nil {
+		return err
+	}
+	return t.leavePhase()
+}
+
+// takeStagingLog does the work of a phase. It may be repeated.
+func (t *Table) takeStagingLog(rows *generation, st state) error {
+	if st.phase == replacing {
+		if err := t.log.Reset(); err != nil {
+			return err
+		}
+	}
+	if staging := rows.staging.Load(); staging != nil {
+		if err := t.log.Expire(logStart(staging, st.version)); err != nil {
+			return err
+		}
+		if _, err := t.log.Clone(t.store.life.Context(), staging); err != nil {
+			return err
+		}
+	}
+	return fitLog(t.log, st.version)
+}
+
+func (t *Table) leavePhase() error {
+	if err := t.enterPhase(steady); err != nil {
+		return err
+	}
+	if staging := t.rows.Load().staging.Swap(nil); staging != nil {
+		t.store.cleanedUp(t.store.logs.DropLog(staging.Name()))
+	}
+	return nil
+}
+
+// logStart returns the first of the versions that a log holds without a gap up to version, or else the next.
+func logStart(log *binlog.Log, version uint64) uint64 {
+	if held, found := stretchOf(log, version); found {
+		return held.First
+	}
+	return version + 1
+}
+
+// fitLog makes a log that lacks the rows' version go on after it.
+func fitLog(log *binlog.Log, version uint64) error {
+	if logStart(log, version) <= version {
+		return nil
+	}
+	return log.Expire(version + 1)
 }

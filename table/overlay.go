@@ -21,6 +21,7 @@ type overlay struct {
 	edits     map[string]edit
 	bytes     int  // of edits
 	truncated bool // base was replaced by nothing
+	stuck     bool // a spill has failed
 	key       []byte
 }
 
@@ -123,16 +124,22 @@ func (o *overlay) spill(s *Store) (err error) {
 	if err == nil {
 		err = o.spilled.put(o.editsInMemory(nil, nil))
 	}
-	o.edits = map[string]edit{}
-	o.bytes = 0
+	if err == nil {
+		o.edits = map[string]edit{}
+		o.bytes = 0
+	}
 	return err
 }
 
-func (o *overlay) spillIfFull(s *Store) error {
-	if o.bytes < s.opts.SpillBytes {
-		return nil
+// spillIfFull is for reads, which must work on a full disk too. If it fails, the edits stay in memory.
+func (o *overlay) spillIfFull(t *Table) {
+	if o.bytes < t.store.opts.SpillBytes || o.stuck {
+		return
 	}
-	return o.spill(s)
+	if err := o.spill(t.store); err != nil {
+		o.stuck = true
+		t.store.warn("a read could not go to disk, and goes on in memory", t.name, err)
+	}
 }
 
 func (o *overlay) close() {

@@ -1,8 +1,10 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -18,6 +20,9 @@ func (s *Store) recover() (err error) {
 		return err
 	}
 	if err := s.loadTables(); err != nil || s.readOnly() {
+		return err
+	}
+	if err := s.adoptOrphans(); err != nil {
 		return err
 	}
 	if err := s.dropLeftovers(); err != nil {
@@ -82,22 +87,56 @@ func (s *Store) loadTable(rows *generation) (err error) {
 	if st.phase == dropping && !s.readOnly() {
 		return s.finishDrop(rows.table, rows)
 	}
+	if staging, err := s.logs.Lookup(rows.stagingName); err == nil && st.phase != steady {
+		rows.staging.Store(staging)
+	}
 	log, err := s.logs.Log(rows.table)
-	if errors.Is(err, lsm.ErrNotFound) {
-		return nil // The store is read-only, and the log was dropped.
-	} else if err != nil {
+	if errors.Is(err, lsm.ErrNotFound) { // The store is read-only, and a drop or a reset was cut short.
+		log, err = rows.staging.Load(), nil
+	}
+	if log == nil {
 		return err
 	}
-	t := s.add(log, rows, st)
+	t := s.add(rows.table, log, rows, st)
 	t.lineage, err = readLineage(stored{family: s.catalog}, rows)
 	return err
+}
+
+// adoptOrphans keeps rows whose state was lost to damage, if their log cannot make them again.
+func (s *Store) adoptOrphans() error {
+	oldest := map[string]uint64{} // A later generation may be a clone that never finished.
+	for _, family := range s.logs.Families() {
+		rest, isRows := strings.CutPrefix(family, rowsPrefix)
+		digits, name, _ := strings.Cut(rest, "/")
+		number, err := strconv.ParseUint(digits, 10, 64)
+		if isRows && err == nil && s.loaded(name) == nil {
+			oldest[name] = min(number, cmp.Or(oldest[name], number))
+			s.numbers.Store(max(number, s.numbers.Load()))
+		}
+	}
+	for name, number := range oldest {
+		log, err := s.logs.Lookup(name)
+		if err != nil || log.Floor() == 1 {
+			continue
+		}
+		rows, start := nameGeneration(number, name), log.Floor()-1
+		if err := s.saveState(rows, state{version: start, exactFrom: start, incomplete: true}, nil); err != nil {
+			return err
+		}
+		if err := s.loadTable(rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // dropLeftovers deletes what clones and reads had staged when the process ended.
 func (s *Store) dropLeftovers() error {
 	current := map[string]bool{}
 	for _, t := range s.tables.Range {
-		current[t.(*Table).rows.Load().familyName] = true
+		rows := t.(*Table).rows.Load()
+		current[rows.familyName] = true
+		current[rows.stagingName] = rows.staging.Load() != nil
 	}
 	var err error
 	for _, name := range s.logs.Families() {
@@ -106,7 +145,7 @@ func (s *Store) dropLeftovers() error {
 		}
 	}
 	for _, name := range s.logs.Logs() {
-		if strings.HasPrefix(name, stagingPrefix) {
+		if strings.HasPrefix(name, stagingPrefix) && !current[name] {
 			err = errors.Join(err, s.logs.DropLog(name))
 		}
 	}

@@ -34,8 +34,13 @@ func (t *Table) catchUp() error {
 	if err := t.finishPhase(); err != nil || !t.behind() {
 		return err
 	}
+	return t.storedReplay().toEnd(t.log.Floor())
+}
+
+// storedReplay returns a replay that goes on from the stored rows, and stores what it makes.
+func (t *Table) storedReplay() *replay {
 	s, rows := t.store, t.rows.Load()
-	r := replay{table: t, rows: newOverlay(stored{family: rows.family}), state: t.state}
+	r := &replay{table: t, log: t.log, rows: newOverlay(stored{family: rows.family}), state: t.state}
 	r.save = func() error {
 		var batch lsm.Batch
 		l := t.lineage.continuedBy(unknownAuthor, t.state.version+1)
@@ -48,26 +53,7 @@ func (t *Table) catchUp() error {
 		r.rows = newOverlay(stored{family: rows.family})
 		return nil
 	}
-	return r.toEnd(t.log.Floor())
-}
-
-// finishPhase makes the log fit the rows, after a clone that installed them or was cut short.
-func (t *Table) finishPhase() error {
-	if t.state.phase == steady {
-		return nil
-	}
-	version := t.state.version
-	if t.state.phase == replacing {
-		if err := t.log.Reset(); err != nil {
-			return err
-		}
-	}
-	if _, held := stretchOf(t.log, version); !held {
-		if err := t.log.Expire(version + 1); err != nil {
-			return err
-		}
-	}
-	return t.enterPhase(steady)
+	return r
 }
 
 // stretchOf returns the versions around one that the log holds without a gap.
@@ -82,11 +68,14 @@ func stretchOf(log *binlog.Log, version uint64) (binlog.Range, bool) {
 // replay applies a log's changes to rows.
 type replay struct {
 	table *Table
+	log   *binlog.Log
 	rows  *overlay
 	state state
 	// save stores the rows, which are at a whole version, and gives the replay an empty overlay. If it
 	// is nil, they stay in the overlay.
 	save func() error
+	// keyedOnly is set while the rows may include the changes already. One without a key would count twice.
+	keyedOnly bool
 }
 
 // toEnd replays up to the log's end or its first gap. The versions before start are lost.
@@ -123,14 +112,14 @@ func (r *replay) upTo(ctx context.Context, last uint64) error {
 		return nil
 	}
 	s := r.table.store
-	for c, err := range r.table.log.Read(binlog.Range{First: r.state.version + 1, Last: last}, binlog.Detail) {
+	for c, err := range r.log.Read(binlog.Range{First: r.state.version + 1, Last: last}, binlog.Detail) {
 		switch {
 		case err != nil:
 			return err
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case r.save == nil:
-			err = r.rows.spillIfFull(s)
+			r.rows.spillIfFull(r.table)
 		case c.Version > r.state.version && r.rows.bytes >= min(batchBytes, s.opts.SpillBytes):
 			err = r.save()
 		}
@@ -147,6 +136,11 @@ func (r *replay) upTo(ctx context.Context, last uint64) error {
 }
 
 func (r *replay) apply(change binlog.Row, match func(row, before []byte) bool) error {
+	r.keyedOnly = r.keyedOnly && change.Op != binlog.Truncate
+	if r.keyedOnly && len(change.Key) == 0 {
+		r.state.exactFrom = r.state.version
+		return nil
+	}
 	change.After = bytes.Clone(change.After)
 	old, err := r.rows.apply(&change, match)
 	r.state.observe(&change, old)
@@ -156,10 +150,9 @@ func (r *replay) apply(change binlog.Row, match func(row, before []byte) bool) e
 // replayReadOnly returns the rows as a store that could be written would have them after Open.
 func (t *Table) replayReadOnly() (*view, error) {
 	rows := t.rows.Load()
-	r := replay{table: t, rows: newOverlay(stored{family: rows.family}), state: t.state}
-	if t.state.phase == replacing {
-		rows.outdated.Store(true)
-		return &view{generation: rows, rows: r.rows, state: r.state}, nil
+	r := replay{table: t, log: t.log, rows: newOverlay(stored{family: rows.family}), state: t.state}
+	if t.state.phase != steady {
+		return &view{generation: rows, rows: stored{family: rows.family}, state: t.state}, nil
 	}
 	start := t.log.Floor()
 	if held := t.log.Versions(); t.state.version == 0 && len(held) > 0 {
@@ -186,9 +179,10 @@ func (r *replay) applySpooled(sp *spool) error {
 		r.state.version++
 		r.state.exactFrom = r.state.version // The log lacks the version, so it cannot be undone.
 		return sp.eachChange(piece, func(change binlog.Row, void bool) error {
-			if err := r.rows.spillIfFull(sp.store); err != nil || void {
-				return err
+			if void {
+				return nil
 			}
+			r.rows.spillIfFull(r.table)
 			return r.apply(change, nil)
 		})
 	})

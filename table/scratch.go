@@ -16,7 +16,7 @@ const batchBytes = 1 << 20
 type scratch struct {
 	rows  stored
 	apply func(*lsm.Batch) error
-	drop  func() // If it fails, the next Open cleans up.
+	drop  func()
 }
 
 // newScratch uses a family of the store, or a database in a temporary folder if the store takes no writes.
@@ -49,7 +49,7 @@ func (s *Store) newScratch() (*scratch, error) {
 	}
 	sc.drop = sync.OnceFunc(func() {
 		s.scratches.Delete(sc)
-		_ = remove()
+		s.cleanedUp(remove())
 	})
 	s.scratches.Store(sc, nil)
 	return sc, nil

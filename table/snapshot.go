@@ -85,15 +85,16 @@ func (t *Table) SnapshotAt(version uint64) (_ *Snapshot, err error) {
 	if err != nil {
 		return nil, err
 	}
+	log := cmp.Or(s.generation.staging.Load(), t.log)
 	switch now := s.state.version; {
 	case version == now:
 		return s, nil
 	case version > now:
 		err = fmt.Errorf("%w: %d, and the table is at %d", binlog.ErrMissingVersion, version, now)
 	case version >= s.state.exactFrom:
-		err = s.undo(version)
+		err = s.undo(log, version)
 	default:
-		err = s.rebuild(version)
+		err = s.rebuild(log, version)
 	}
 	if s.generation.outdated.Load() {
 		err = fmt.Errorf("%w: the table's history is being replaced", binlog.ErrExpired)
@@ -108,37 +109,40 @@ func (t *Table) SnapshotAt(version uint64) (_ *Snapshot, err error) {
 }
 
 // undo gives each key the before image of its first change after version.
-func (s *Snapshot) undo(version uint64) error {
+func (s *Snapshot) undo(log *binlog.Log, version uint64) error {
 	rows := newOverlay(s.rows)
 	s.earlier = rows
-	for c, err := range s.table.log.Read(binlog.Range{First: version + 1, Last: s.state.version}, binlog.Detail) {
+	for c, err := range log.Read(binlog.Range{First: version + 1, Last: s.state.version}, binlog.Detail) {
 		if err != nil {
 			return err
 		}
 		key := rows.keyed(c.Key)
 		_, undone, err := rows.edited(key)
+		if err != nil {
+			return err
+		}
 		if c.Op == binlog.Insert {
 			c.Before = nil
 		}
 		if !undone {
 			rows.set(key, edit{value: bytes.Clone(c.Before)})
 		}
-		if err := cmp.Or(err, rows.spillIfFull(s.table.store)); err != nil {
-			return err
-		}
+		rows.spillIfFull(s.table)
 	}
 	return nil
 }
 
-func (s *Snapshot) rebuild(version uint64) error {
-	start := max(s.table.log.Floor(), s.state.emptyAt+1)
+func (s *Snapshot) rebuild(log *binlog.Log, version uint64) error {
+	start := max(log.Floor(), s.state.emptyAt+1)
 	if version+1 < start {
 		return fmt.Errorf("%w: %d, and the log starts at %d", binlog.ErrExpired, version, start)
 	}
-	r := replay{table: s.table, rows: newOverlay(stored{}), state: state{version: start - 1}}
+	r := replay{table: s.table, log: log, rows: newOverlay(stored{}), state: state{version: start - 1}}
 	s.earlier = r.rows
 	err := r.upTo(s.table.store.life.Context(), version)
-	if err == nil && start > s.state.emptyAt+1 && !r.rows.truncated {
+	// A table that says it is incomplete may show the rows that it had then. One that does not must be right.
+	fromItsStart := start == 1 || start == s.state.emptyAt+1 && s.state.incomplete
+	if err == nil && !fromItsStart && !r.rows.truncated {
 		return fmt.Errorf("%w: version %d cannot be undone, and the log has lost its start", binlog.ErrExpired, s.state.exactFrom)
 	}
 	return err

@@ -194,11 +194,10 @@ func (sp *spool) eachChange(piece uint64, visit func(change binlog.Row, void boo
 	return nil
 }
 
-// drop deletes the spool, unless Open must still finish its commit. If it fails, the next Open does it.
+// drop deletes the spool, unless Open must still finish its commit.
 func (sp *spool) drop() {
 	s := sp.store
-	// The last pieces must be durable before the spool, which could repeat them, is gone for good.
-	if s.failure.Load() == nil && s.logs.Sync() == nil {
-		_ = s.logs.DropFamily(spoolFamily)
+	if s.failure.Load() == nil {
+		s.cleanedUp(s.logs.DropFamily(spoolFamily))
 	}
 }

@@ -27,14 +27,17 @@ type generation struct {
 	table, familyName    string
 	stateKey, lineageKey []byte
 	family               *lsm.Family // nil for a log that a read-only store shows as a table
-	outdated             atomic.Bool // the log may hold another history than these rows
+	outdated             atomic.Bool // the table's log may hold another history than these rows
+
+	stagingName string
+	staging     atomic.Pointer[binlog.Log] // these rows' log, until it has been moved into the table's
 }
 
 func nameGeneration(number uint64, table string) *generation {
 	key := func(kind byte) []byte { return append(binary.BigEndian.AppendUint64([]byte{kind}, number), table...) }
 	return &generation{
 		table: table, familyName: fmt.Sprintf("%s%d/%s", rowsPrefix, number, table),
-		stateKey: key(stateRecord), lineageKey: key(lineageRecord),
+		stateKey: key(stateRecord), lineageKey: key(lineageRecord), stagingName: fmt.Sprint(stagingPrefix, number),
 	}
 }
 
@@ -44,8 +47,11 @@ func (s *Store) newGeneration(table string) (rows *generation, err error) {
 	return rows, err
 }
 
-// dropGeneration drops the family first, since Open ignores a state that has none.
+// dropGeneration drops the family before the state, since Open ignores a state that has none.
 func (s *Store) dropGeneration(rows *generation) error {
+	if err := s.logs.DropLog(rows.stagingName); err != nil && !errors.Is(err, lsm.ErrNotFound) {
+		return err
+	}
 	if err := s.logs.DropFamily(rows.familyName); err != nil && !errors.Is(err, lsm.ErrNotFound) {
 		return err
 	}
@@ -60,8 +66,8 @@ type phase byte
 
 const (
 	steady    phase = iota
-	filling         // the log is to reach the rows' version; if it has not, its floor moves past that
-	replacing       // the log is not the rows' history, and is to be reset
+	extending       // the generation's staging log is to be cloned into the table's
+	replacing       // likewise, after a reset. With no staging log, the table's is left empty.
 	dropping
 )
 

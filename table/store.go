@@ -26,6 +26,9 @@ const (
 	stagingPrefix = "\x00staging/"
 )
 
+// engineName returns what the engine calls one of the binlog store's own families.
+func engineName(family string) string { return "own/" + family }
+
 // Options configure a store. The zero value is a good default.
 type Options struct {
 	Binlog binlog.Options
@@ -46,7 +49,7 @@ type Store struct {
 	mu      sync.Mutex // orders making and dropping tables; taken after a table's writer lock
 	tables  sync.Map   // of *Table, by name
 	opened  atomic.Bool
-	numbers atomic.Uint64 // the last that a generation, a scratch family or a staging log got
+	numbers atomic.Uint64 // the last that a generation or a scratch family got
 
 	txnTurn   turn                  // held by the open Txn
 	failure   atomic.Pointer[error] // of a Txn that is committed, but only partly applied
@@ -139,12 +142,17 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 	if err != nil {
 		return nil, err
 	}
-	return s.add(log, rows, state{}), nil
+	return s.add(name, log, rows, state{}), nil
 }
 
 // Tables returns the names of all tables, sorted.
 func (s *Store) Tables() []string {
-	return slices.DeleteFunc(s.logs.Logs(), func(name string) bool { return strings.HasPrefix(name, stagingPrefix) })
+	names := slices.DeleteFunc(s.logs.Logs(), func(name string) bool { return strings.HasPrefix(name, stagingPrefix) })
+	for name := range s.tables.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // DropTable deletes a table with its log, durably, or gives [lsm.ErrNotFound]. Its [Table] gives
@@ -220,6 +228,13 @@ func (s *Store) syncIfAsked() error {
 func (s *Store) warn(message, table string, cause error) {
 	if logger := s.opts.Binlog.Engine.Logger; logger != nil {
 		logger.Warn(message, slog.String("table", table), slog.Any("error", cause))
+	}
+}
+
+// cleanedUp reports a failure to delete something, which the next Open then deletes.
+func (s *Store) cleanedUp(err error) {
+	if logger := s.opts.Binlog.Engine.Logger; logger != nil && err != nil && !errors.Is(err, lsm.ErrClosed) {
+		logger.Warn("could not delete what a table no longer needs", slog.Any("error", err))
 	}
 }
 

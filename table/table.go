@@ -56,6 +56,7 @@ type Status struct {
 // Table is a sorted map of rows, and the log of its changes.
 type Table struct {
 	store   *Store
+	name    string
 	log     *binlog.Log
 	opts    TableOptions
 	rows    atomic.Pointer[generation]
@@ -99,20 +100,20 @@ func (t turn) try() bool {
 
 func (t turn) release() { <-t }
 
-func (s *Store) add(log *binlog.Log, rows *generation, st state) *Table {
-	t := &Table{store: s, log: log, cloning: newTurn(), writer: newTurn(), author: newAuthor()}
+func (s *Store) add(name string, log *binlog.Log, rows *generation, st state) *Table {
+	t := &Table{store: s, name: name, log: log, cloning: newTurn(), writer: newTurn(), author: newAuthor()}
 	if s.opts.Table != nil {
-		t.opts = s.opts.Table(log.Name())
+		t.opts = s.opts.Table(name)
 	}
 	t.readOnlyView = sync.OnceValues(t.replayReadOnly)
 	t.rows.Store(rows)
 	t.publish(st, nil)
-	s.tables.Store(log.Name(), t)
+	s.tables.Store(name, t)
 	return t
 }
 
 // Name returns the table's name, which is also its log's.
-func (t *Table) Name() string { return t.log.Name() }
+func (t *Table) Name() string { return t.name }
 
 // Log returns the table's changes. The table replays what is appended or cloned into it, but a row that is
 // marked later stays in the table.
@@ -240,6 +241,19 @@ func (t *Table) Status() (Status, error) {
 	defer snapshot.Close()
 	st := snapshot.state
 	return Status{Version: st.version, Incomplete: st.incomplete, Unmatched: st.unmatched, Family: snapshot.generation.familyName}, nil
+}
+
+// Compact rewrites the rows, so that they hold nothing deleted or overwritten, and then does
+// [binlog.Log.Compact]. Both also happen in the background.
+func (t *Table) Compact(ctx context.Context) (err error) {
+	defer t.annotate(&err)
+	if t.store.readOnly() {
+		return lsm.ErrReadOnly
+	}
+	if err := t.rows.Load().family.Compact(ctx, nil, nil); err != nil {
+		return err
+	}
+	return t.log.Compact(ctx)
 }
 
 // annotate adds the table's name to an error on its way out.

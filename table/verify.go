@@ -59,18 +59,15 @@ func (t *Table) verify(ctx context.Context) (err error) {
 
 func (s *Snapshot) compareWithLog(ctx context.Context) error {
 	t, version := s.table, s.state.version
+	// The batch that a snapshot shows may still be on its way into the log's versions.
+	published := t.applied.Load() >= version
 	held, found := stretchOf(t.log, version)
-	if !found && version >= t.log.Floor() && t.applied.Load() >= version {
-		// Ask again: the version may have been on its way into the log.
-		held, found = stretchOf(t.log, version)
-		if !found && version >= t.log.Floor() {
-			return corruptf("the rows are at version %d, which the log lacks", version)
-		}
-	}
-	if !found {
+	if !found && published && version >= t.log.Floor() {
+		return corruptf("the rows are at version %d, which the log lacks", version)
+	} else if !found {
 		return nil
 	}
-	r := replay{table: t, rows: newOverlay(stored{}), state: state{version: held.First - 1}}
+	r := replay{table: t, log: t.log, rows: newOverlay(stored{}), state: state{version: held.First - 1}}
 	defer r.rows.close()
 	if err := r.upTo(ctx, version); err != nil {
 		return err

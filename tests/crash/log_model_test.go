@@ -2,6 +2,7 @@ package crash
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -38,7 +39,33 @@ func (s logStore) facts() (facts, error) {
 			}
 		}
 	}
-	return found, nil
+	return found, readOwn(s.Store, found)
+}
+
+// The caller's own family has the name of one of the store's, and one key.
+const ownFamily, ownFact = "meta", "own"
+
+func ownBatch(s *binlog.Store, value []byte) (*lsm.Batch, error) {
+	family, err := s.Family(ownFamily)
+	var batch lsm.Batch
+	batch.Set(family, []byte(ownFact), value)
+	return &batch, err
+}
+
+func readOwn(s *binlog.Store, found facts) error {
+	if !slices.Contains(s.Families(), ownFamily) {
+		return nil
+	}
+	family, err := s.Family(ownFamily)
+	if err != nil {
+		return err
+	}
+	value, err := family.Get([]byte(ownFact))
+	if errors.Is(err, lsm.ErrNotFound) {
+		return nil
+	}
+	found[ownFact] = string(value)
+	return err
 }
 
 func readVersions(log *binlog.Log, held binlog.Range, found facts) error {
@@ -76,6 +103,7 @@ type logModel struct {
 	logs    map[string]*modelLog
 	next    uint64          // The primary's next version, but for those in delayed.
 	delayed []binlog.Commit // The primary's gaps.
+	own     []byte          // Nil until it is written.
 }
 
 type modelLog struct {
@@ -104,6 +132,9 @@ func newLogModel(s *script) model { return &logModel{script: s, logs: map[string
 
 func (m *logModel) facts() facts {
 	state := facts{}
+	if m.own != nil {
+		state[ownFact] = string(m.own)
+	}
 	for name, log := range m.logs {
 		state[name] = describeLog(log.floor, log.cursor)
 		for version, commit := range log.commits {
@@ -163,6 +194,8 @@ func (m *logModel) change() {
 		m.delayed = m.delayed[1:]
 	case roll < 70:
 		m.grow()
+	case roll < 80:
+		m.appendToBoth()
 	default:
 		m.add()
 	}
@@ -190,6 +223,25 @@ func (m *logModel) append(name string, commit binlog.Commit) {
 	m.logs[name].put(commit)
 	m.emitWrite(onLog("append", name, func(l *binlog.Log) error {
 		_, err := l.Append(commit)
+		return err
+	}))
+}
+
+// appendToBoth stores a commit in both logs and a value in the caller's own family, in one step.
+func (m *logModel) appendToBoth() {
+	commit := m.newCommit(m.random.IntN(4), 100)
+	m.logs[primary].put(commit)
+	m.logs[replica].put(commit)
+	value := fmt.Append(nil, "after ", commit.Version)
+	m.own = value
+	m.emitWrite(on("append to both", func(s logStore) error {
+		own, ownErr := ownBatch(s.Store, value)
+		first, firstErr := s.Lookup(primary)
+		second, secondErr := s.Lookup(replica)
+		err := errors.Join(ownErr, firstErr, secondErr)
+		if err == nil {
+			_, err = s.Append([]binlog.LogCommit{{Log: first, Commit: commit}, {Log: second, Commit: commit}}, own)
+		}
 		return err
 	}))
 }

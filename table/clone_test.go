@@ -1,0 +1,244 @@
+package table_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
+)
+
+func TestACloneMovesOnlyWhatIsMissing(t *testing.T) {
+	source, replica := plainNode(t).fill(300), plainNode(t)
+	check(source.Log().Expire(200))
+	var last binlog.Progress
+	first := must(replica.Clone(binlog.WithProgress(ctx, func(p binlog.Progress) { last = p }), source.Table))
+	wantEqual(t, last, binlog.Progress{CloneStats: first, BytesTotal: first.BytesCopied + first.BytesLinked})
+	wantEqual(t, replica.Log().Floor(), 200)
+	replica.wantCopyOf(source)
+
+	family := must(replica.Status()).Family
+	if next := must(replica.Clone(ctx, source.fill(1).Table)); next.BytesCopied > first.BytesCopied/10 {
+		t.Errorf("one version took %d bytes, and the whole table %d", next.BytesCopied, first.BytesCopied)
+	}
+	wantEqual(t, must(replica.Clone(ctx, source.Table)), binlog.CloneStats{})
+	wantEqual(t, must(replica.Status()).Family, family)
+	replica.wantCopyOf(source)
+}
+
+// farBehind returns a source, and a replica that its log no longer reaches.
+func farBehind(t tester) (source, replica *node) {
+	source, replica = plainNode(t).fill(3), plainNode(t)
+	must(replica.Clone(ctx, source.Table))
+	source.reopen()
+	source.write("-row1")
+	check(source.fill(6).Log().Expire(7))
+	return source, replica
+}
+
+func TestAReplicaThatIsFarBehindGetsASnapshot(t *testing.T) {
+	source, replica := farBehind(t)
+	check(replica.Log().SetCursor("consumer", 2))
+	before, want := must(replica.Snapshot()), replica.rows()
+	must(replica.Clone(ctx, source.Table))
+	replica.wantCopyOf(source)
+	wantEqual(t, replica.Log().Floor(), 7)
+	wantEqual(t, replica.Log().Cursors()["consumer"], 2)
+	wantEqual(t, show(replica.SnapshotAt(6)), show(source.SnapshotAt(6)))
+	wantEqual(t, show(before, nil), want)
+}
+
+func TestAnotherHistoryIsAConflictUntilItIsReplaced(t *testing.T) {
+	for name, makePair := range map[string]func() (source, replica *node){
+		"a fork that the logs show": func() (source, replica *node) {
+			source, replica = plainNode(t).fill(3), plainNode(t)
+			must(replica.Clone(ctx, source.Table))
+			replica.write("mine=1")
+			return source.fill(3), replica
+		},
+		"a fork that has expired": func() (source, replica *node) {
+			source, replica = farBehind(t)
+			replica.write("mine=1")
+			return source, replica
+		},
+		"a stranger just before the floor": func() (source, replica *node) {
+			source, _ = farBehind(t)
+			return source, plainNode(t).fill(6)
+		},
+		"a stranger that is ahead": func() (source, replica *node) {
+			source, replica = plainNode(t).fill(2), plainNode(t).fill(9)
+			check(replica.Log().Expire(8))
+			return source, replica
+		},
+	} {
+		t.Log(name)
+		source, replica := makePair()
+		log, rows, changes := replica.Log(), replica.rows(), replica.changes(0, binlog.Detail)
+		for _, from := range []table.Source{source.Table, source.export()} {
+			wantIs(t, errOf(replica.Clone(ctx, from)), binlog.ErrConflict)
+			wantEqual(t, replica.rows(), rows)
+			wantEqual(t, replica.changes(0, binlog.Detail), changes)
+		}
+		must(replica.Replace(ctx, source.Table))
+		wantEqual(t, log.Versions(), source.Log().Versions())
+		replica.wantCopyOf(source)
+		must(replica.Clone(ctx, source.fill(1).Table))
+		replica.wantCopyOf(source)
+	}
+}
+
+func TestAnOlderBackupChangesNothingUnlessItReplaces(t *testing.T) {
+	n := plainNode(t).fill(3)
+	path, old := filepath.Join(t.TempDir(), "backup"), n.rows()
+	check(os.WriteFile(path, n.export(), 0o666))
+	must(n.fill(2).Clone(ctx, table.FileSource(path)))
+	wantEqual(t, n.version(), 5)
+	must(n.Replace(ctx, table.FileSource(path)))
+	wantEqual(t, n.rows(), old)
+	wantEqual(t, n.write(), 4)
+}
+
+func TestACloneTakesTheExportOfAPlainLog(t *testing.T) {
+	source, replica := plainNode(t).fill(4), plainNode(t)
+	from := sourceFunc(func(ctx context.Context, _ []byte) (io.ReadCloser, error) { return source.Log().Export(ctx, nil) })
+	wantIs(t, errOf(replica.Replace(ctx, from)), fs.ErrInvalid)
+	must(replica.Clone(ctx, from))
+	replica.wantCopyOf(source)
+}
+
+func TestABadStreamLeavesTheReplicaAsItWas(t *testing.T) {
+	source, late := farBehind(t)
+	stream := source.export()
+	for _, replica := range []*node{plainNode(t), late} {
+		rows, version := replica.rows(), replica.version()
+		for at := 0; at < len(stream); at += 7 {
+			flipped := saved(bytes.Clone(stream))
+			flipped[at] ^= 1 << (at % 8)
+			wantIs(t, errOf(replica.Clone(ctx, stream[:at])), io.ErrUnexpectedEOF)
+			wantIs(t, errOf(replica.Replace(ctx, flipped)), lsm.ErrCorrupt)
+			wantEqual(t, replica.rows(), rows)
+			wantEqual(t, []uint64{replica.Log().Floor(), replica.Log().Next()}, []uint64{1, version + 1})
+			replica.wantNoLeftovers()
+		}
+		must(replica.Clone(ctx, stream))
+		replica.wantCopyOf(source)
+	}
+}
+
+func TestAStalledCloneEndsWithItsContextOrItsStore(t *testing.T) {
+	stream := plainNode(t).fill(9).export()
+	for _, want := range []error{context.Canceled, lsm.ErrClosed} {
+		replica, failure := plainNode(t), make(chan error)
+		cancellable, cancel := context.WithCancel(ctx)
+		reader, writer := io.Pipe()
+		go func() {
+			failure <- errOf(replica.Clone(cancellable, sourceFunc(func(context.Context, []byte) (io.ReadCloser, error) { return reader, nil })))
+		}()
+		must(writer.Write(stream[:len(stream)-20]))
+		wantEqual(t, replica.rows(), "")
+		if errors.Is(want, lsm.ErrClosed) {
+			check(replica.store.Close())
+		}
+		cancel()
+		wantIs(t, <-failure, want)
+	}
+}
+
+func TestBothSidesOfACloneStayInUse(t *testing.T) {
+	source, replica := plainNode(t), plainNode(t)
+	done := make(chan error, 2)
+	go func() {
+		for version := uint64(1); version <= 400; version++ {
+			source.write(fmt.Sprint("a=", version), fmt.Sprint("b=", version))
+			if version%50 == 0 {
+				check(source.Log().Expire(version - 2))
+			}
+		}
+		done <- nil
+	}()
+	go func() {
+		var err error
+		for err == nil && replica.version() < 400 {
+			_, err = replica.Clone(ctx, source.Table)
+		}
+		done <- err
+	}()
+	for running := 2; running > 0; {
+		select {
+		case err := <-done:
+			wantIs(t, err, nil)
+			running--
+		default:
+		}
+		wantIs(t, errors.Join(replica.store.Verify(ctx), source.store.Verify(ctx)), nil)
+		snapshot := must(replica.Snapshot())
+		if version, rows := snapshot.Version(), show(snapshot, nil); version > 0 {
+			wantEqual(t, rows, fmt.Sprint("a=", version, " b=", version))
+			must(replica.Get([]byte("a")))
+		}
+	}
+	replica.wantCopyOf(source)
+	wantEqual(t, must(replica.Status()).Incomplete, false)
+}
+
+// frames returns the payloads of a stream's frames, and the log's export that follows them.
+func frames(stream []byte) (payloads [][]byte, rest []byte) {
+	for rest = stream[8:]; len(payloads) == 0 || len(payloads[len(payloads)-1]) > 0; {
+		end := 4 + binary.BigEndian.Uint32(rest)
+		payloads = append(payloads, rest[4:end])
+		rest = rest[end+4:]
+	}
+	return payloads, rest
+}
+
+// Whatever the frames hold, a clone fails cleanly or leaves a table that can be read and written.
+func FuzzCloneStream(f *testing.F) {
+	source := plainNode(f).fill(2)
+	source.apply(change(binlog.Insert, "-", "-", "keyless"))
+	payloads, logExport := frames(source.export())
+	f.Add(payloads[0], payloads[1])
+	f.Add(payloads[0][:5], []byte{1, 'b', 0})
+	f.Add(payloads[0], slices.Concat(payloads[1], payloads[1]))
+	f.Fuzz(func(t *testing.T, opening, rows []byte) {
+		stream, sum := saved("tidemkTB"), uint32(0)
+		for _, payload := range [][]byte{opening, rows, nil} {
+			sum = crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), payload)
+			stream = binary.BigEndian.AppendUint32(append(binary.BigEndian.AppendUint32(stream, uint32(len(payload))), payload...), sum)
+		}
+		replica := plainNode(t)
+		if _, err := replica.Clone(ctx, append(stream, logExport...)); err != nil {
+			wantEqual(t, replica.rows(), "")
+		}
+		replica.reopen()
+		replica.rows()
+		if _, err := replica.Write(writes("a=1")); !errors.Is(err, lsm.ErrTooLarge) {
+			wantIs(t, err, nil)
+		}
+	})
+}
+
+func FuzzExportRequest(f *testing.F) {
+	source := plainNode(f).fill(3)
+	f.Add([]byte{1, 2, 1, 2})
+	f.Add([]byte{1, 2, 1})
+	f.Add([]byte{2})
+	f.Fuzz(func(t *testing.T, request []byte) {
+		stream, err := source.Export(ctx, request)
+		if err != nil {
+			wantIs(t, err, fs.ErrInvalid)
+			return
+		}
+		wantIs(t, errors.Join(errOf(io.Copy(io.Discard, stream)), stream.Close()), nil)
+	})
+}
