@@ -197,8 +197,7 @@ func (a *appender) add(part *appendPart, c *Commit) error {
 	if a.taken != nil {
 		a.taken[l] = taken.add(Range{version, version})
 	}
-	_, err := l.addMarks(&a.batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
-	return err
+	return l.addToVector(&a.batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
 }
 
 func (l *Log) requireSameRows(version uint64, offered *header) error {

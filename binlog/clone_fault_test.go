@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/internal/faultfs"
@@ -192,16 +192,29 @@ func TestADiskErrorDuringACloneLeavesAValidLog(t *testing.T) {
 func TestAFailedSyncIsNotBlamedOnTheSource(t *testing.T) {
 	disk := faultfs.New(vfs.NewMem())
 	source, target := repairSource(t, vfs.NewMem()), repairTarget(t, disk)
+	// The audit runs beside the sync. It is held until the file is closed, by when the bytes are gone.
+	var failed, auditedAfterLoss atomic.Bool
+	lost := make(chan struct{})
+	noteLoss := sync.OnceFunc(func() { close(lost) })
 	disk.SetHook(func(op faultfs.Op) error {
-		if filepath.Ext(op.Name) == ".sst" && op.Kind == faultfs.Sync {
+		switch {
+		case filepath.Ext(op.Name) != ".sst":
+		case op.Kind == faultfs.Sync:
+			failed.Store(true)
 			return faultfs.ErrSyncLost
-		} else if op.Kind == faultfs.Read {
-			time.Sleep(time.Millisecond) // So that the audit finds the bytes gone.
+		case op.Kind == faultfs.Close && failed.Load():
+			noteLoss()
+		case op.Kind == faultfs.Read:
+			<-lost
+			auditedAfterLoss.Store(true)
 		}
 		return nil
 	})
 	_, err := target.Clone(ctx, remote{source.Log})
 	wantIs(t, err, syscall.EIO)
+	if !auditedAfterLoss.Load() || errors.Is(err, lsm.ErrCorrupt) {
+		t.Fatalf("the audit read the lost bytes: %v; the clone gave %v", auditedAfterLoss.Load(), err)
+	}
 	disk.SetHook(nil)
 	wantRepairable(t, target, source)
 }

@@ -70,5 +70,5 @@ func encodeCursor(next uint64) []byte {
 
 func decodeCursor(value []byte) (uint64, error) {
 	d := decodeRecord(value)
-	return d.uint64(), d.finish("cursor")
+	return d.Uint64(), d.finish("cursor")
 }

@@ -31,8 +31,10 @@ func (e *encoder) encode(c *Commit) {
 	for next := 0; next < len(c.Rows); {
 		first := next
 		e.rows = appendRow(e.rows[:0], &c.Rows[next])
-		for next++; next < len(c.Rows) && int64(len(e.rows))+c.Rows[next].bytes()+rowOverheadBytes <= groupBytes; next++ {
+		next++
+		for next < len(c.Rows) && int64(len(e.rows))+c.Rows[next].bytes()+rowOverheadBytes <= groupBytes {
 			e.rows = appendRow(e.rows, &c.Rows[next])
+			next++
 		}
 		e.header.digest = e.header.digest.update(e.rows)
 		e.values = appendGroup(e.values, e.rows, uint32(next-first))

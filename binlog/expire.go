@@ -3,6 +3,7 @@ package binlog
 import (
 	"encoding/binary"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -41,7 +42,13 @@ func (l *Log) raiseFloor(floor uint64) error {
 	if err := l.family.RaiseTideMark(floor); err != nil {
 		return err
 	}
-	l.update(func() { l.floor, l.held = floor, l.held.within(Range{floor, maxVersion}) })
+	l.update(func() {
+		l.floor = floor
+		l.held = l.held.from(floor)
+		if len(l.held) > 0 {
+			l.held[0].First = max(l.held[0].First, floor)
+		}
+	})
 	l.forgetMarks()
 	return nil
 }
@@ -56,9 +63,9 @@ func (o versionOrigin) appendTo(dst []byte) []byte {
 	return append(binary.AppendUvarint(dst, o.version), o.origin...)
 }
 
-func (d *decoder) versionOrigin() versionOrigin {
-	o := versionOrigin{d.uvarint(maxVersion), append([]byte(nil), d.rest()...)}
-	d.require(len(o.origin) <= MaxOriginBytes)
+func decodeVersionOrigin(d *base.Decoder) versionOrigin {
+	o := versionOrigin{d.UvarintUpTo(maxVersion), append([]byte(nil), d.TakeRest()...)}
+	d.Require(len(o.origin) <= MaxOriginBytes)
 	return o
 }
 
@@ -81,7 +88,7 @@ func (l *Log) forgetMarks() {
 		return
 	}
 	var batch lsm.Batch
-	batch.DeleteRange(l.store.meta, l.keys.of(metaMarks), l.keys.marksFrom(l.floor))
+	batch.DeleteRange(l.store.meta, l.keys.of(metaVector), l.keys.vectorsFrom(l.floor))
 	if l.commit(&batch) == nil {
 		marked := l.marked.Load().within(Range{l.floor, maxVersion})
 		l.marked.Store(&marked)

@@ -40,17 +40,22 @@ func (f *markFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
 	version := versionOf(key)
 	if len(key) == headerKeyBytes {
 		f.startCommit(version, value)
-	} else if len(key) == groupKeyBytes && version == f.version && len(f.marks) > 0 &&
-		f.dropRows(binary.BigEndian.Uint32(key[headerKeyBytes:]), value) {
+	}
+	if len(key) != groupKeyBytes || version != f.version || len(f.marks) == 0 {
+		return lsm.Keep, nil
+	}
+	changed := f.dropRows(binary.BigEndian.Uint32(key[headerKeyBytes:]), value)
+	if changed {
 		return lsm.Change, f.value
 	}
 	return lsm.Keep, nil
 }
 
 func (f *markFilter) startCommit(version uint64, value []byte) {
-	f.version, f.marks = version, nil
+	f.version = version
+	f.marks = nil
 	if h, err := decodeHeader(value); err == nil {
-		if m, err := f.log.storedMarks(commitID{version, h.digest}); err == nil {
+		if m, err := f.log.storedVector(commitID{version, h.digest}, h.rows); err == nil {
 			f.marks = m
 		}
 	}
@@ -62,7 +67,8 @@ func (f *markFilter) dropRows(first uint32, value []byte) (changed bool) {
 	if err != nil {
 		return false
 	}
-	if f.rows, err = g.unpack(f.rows); err != nil {
+	f.rows, err = g.unpack(f.rows)
+	if err != nil {
 		return false
 	}
 	f.kept = f.kept[:0]
@@ -74,7 +80,8 @@ func (f *markFilter) dropRows(first uint32, value []byte) (changed bool) {
 			return false
 		}
 		if row.Op != dropped && f.marks.hides(first+i) {
-			f.kept, changed = append(f.kept, byte(dropped)), true
+			f.kept = append(f.kept, byte(dropped))
+			changed = true
 		} else {
 			f.kept = append(f.kept, rows[:len(rows)-len(rest)]...)
 		}

@@ -36,7 +36,8 @@ func (w *frameWriter) Write(data []byte) (written int, err error) {
 	for written < len(data) && err == nil {
 		room := frameLengthBytes + maxFrameBytes - len(w.frame)
 		part := data[written:min(written+room, len(data))]
-		w.frame, written = append(w.frame, part...), written+len(part)
+		w.frame = append(w.frame, part...)
+		written += len(part)
 		if len(part) == room {
 			err = w.flush()
 		}
@@ -103,7 +104,8 @@ func (r *frameReader) readFrame() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.sum = crc32.Update(r.sum, castagnoli, rest[:length]); r.sum != binary.BigEndian.Uint32(rest[length:]) {
+	r.sum = crc32.Update(r.sum, castagnoli, rest[:length])
+	if r.sum != binary.BigEndian.Uint32(rest[length:]) {
 		return nil, corruptf("the export stream fails its checksum at offset %d", start)
 	}
 	return rest[:length], nil
@@ -117,7 +119,8 @@ func (r *frameReader) readRaw(size int) ([]byte, error) {
 	}
 	for filled := 0; filled < size; {
 		n, err := r.from.Read(r.buffer[filled:size])
-		filled, r.offset = filled+n, r.offset+int64(n)
+		filled += n
+		r.offset += int64(n)
 		switch {
 		case err == nil || filled == size:
 		case errors.Is(err, io.EOF):
@@ -138,7 +141,9 @@ func (r *frameReader) take(dst []byte, limit int) ([]byte, error) {
 			return nil, err
 		}
 		n := min(limit, len(r.payload))
-		dst, r.payload, limit = append(dst, r.payload[:n]...), r.payload[n:], limit-n
+		dst = append(dst, r.payload[:n]...)
+		r.payload = r.payload[n:]
+		limit -= n
 	}
 	return dst, nil
 }

@@ -40,7 +40,8 @@ func cutRow(rows []byte, row *Row) (rest []byte, ok bool) {
 	if len(rows) == 0 {
 		return nil, false
 	}
-	if row.Op = Op(rows[0]); row.Op == dropped {
+	row.Op = Op(rows[0])
+	if row.Op == dropped {
 		return rows[1:], true
 	}
 	at := 1
@@ -50,10 +51,10 @@ func cutRow(rows []byte, row *Row) (rest []byte, ok bool) {
 		if n <= 0 {
 			return nil, false
 		}
-		lengths[i], at = length, at+n
+		lengths[i] = length
+		at += n
 	}
-	rest, ok = rows[at:], row.Op.valid()
-	row.Key, rest, ok = cutField(rest, lengths[0], ok)
+	row.Key, rest, ok = cutField(rows[at:], lengths[0], row.Op.valid())
 	row.Before, rest, ok = cutField(rest, lengths[1], ok)
 	row.After, rest, ok = cutField(rest, lengths[2], ok)
 	return rest, ok
@@ -90,11 +91,11 @@ type group struct {
 
 func decodeGroup(value []byte) (group, error) {
 	d := decodeRecord(value)
-	g := group{codec: d.byte(), count: uint32(d.uvarint(MaxCommitRows)), payload: d.rest()}
-	d.require(g.count > 0 && g.codec <= codecSnappy)
+	g := group{codec: d.Byte(), count: uint32(d.UvarintUpTo(MaxCommitRows)), payload: d.TakeRest()}
+	d.Require(g.count > 0 && g.codec <= codecSnappy)
 	if g.codec == codecSnappy {
 		size, err := snappy.DecodedLen(g.payload)
-		d.require(err == nil && size <= MaxRowBytes+rowOverheadBytes && size/maxSnappyRatio <= len(g.payload))
+		d.Require(err == nil && size <= MaxRowBytes+rowOverheadBytes && size/maxSnappyRatio <= len(g.payload))
 	}
 	return g, d.finish("row group")
 }

@@ -45,10 +45,10 @@ func (h *header) appendTo(dst []byte) []byte {
 // decodeHeader returns a header whose origin points into value.
 func decodeHeader(value []byte) (header, error) {
 	d := decodeRecord(value)
-	h := header{digest: digest(d.uint64()), rows: uint32(d.uvarint(MaxCommitRows))}
-	h.time = time.Unix(d.varint(), int64(d.uvarint(uint64(time.Second-1))))
-	h.origin = d.rest()
-	d.require(len(h.origin) <= MaxOriginBytes)
+	h := header{digest: digest(d.Uint64()), rows: uint32(d.UvarintUpTo(MaxCommitRows))}
+	h.time = time.Unix(d.Varint(), int64(d.UvarintUpTo(uint64(time.Second-1))))
+	h.origin = d.TakeRest()
+	d.Require(len(h.origin) <= MaxOriginBytes)
 	return h, d.finish("commit header")
 }
 

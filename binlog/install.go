@@ -18,7 +18,7 @@ type installer struct {
 	log     *Log
 	opening *opening
 	have    rangeSet
-	marks   markSpool // the clone's until it submits a table
+	marks   markSpool // written by the clone's goroutine, before it submits the first sstable
 
 	queue  chan *staged
 	failed chan struct{} // closed once err is set
@@ -74,7 +74,10 @@ func (in *installer) run() {
 	for s := range in.queue {
 		if in.err != nil {
 			s.discard()
-		} else if in.err = in.take(s); in.err != nil {
+			continue
+		}
+		in.err = in.take(s)
+		if in.err != nil {
 			close(in.failed)
 		}
 	}
@@ -95,8 +98,9 @@ func (in *installer) take(s *staged) error {
 		return nil
 	}
 	err := in.accept()
-	for ; err == nil && len(in.waiting) > 0; in.waiting = in.waiting[1:] {
+	for err == nil && len(in.waiting) > 0 {
 		err = in.install(in.waiting[0])
+		in.waiting = in.waiting[1:]
 	}
 	return err
 }
@@ -167,7 +171,7 @@ func (in *installer) adoptFloor() error {
 	return l.keepOrigin(o.lastExpired)
 }
 
-// install adds the versions of a table that the log still lacks. The file is gone or the engine's after it.
+// install adds the versions of a table that the log still lacks. Afterwards the engine owns the file, or it is deleted.
 func (in *installer) install(s *staged) error {
 	l := in.log
 	if err := l.lockWriter(); err != nil {
@@ -179,7 +183,7 @@ func (in *installer) install(s *staged) error {
 	if len(missing) == 1 && missing[0] == s.Range {
 		return l.installWhole(s)
 	}
-	// Cutting under the lock keeps appends waiting, but cannot be outrun by them.
+	// Appends wait while the missing versions are cut out. Without the lock, they could make each cut stale.
 	defer s.discard()
 	if err := in.compareNewcomers(s); err != nil {
 		return err

@@ -64,7 +64,8 @@ func (r Rowset) String() string {
 func (s *Store) loadLog(name string) (_ *Log, err error) {
 	l := &Log{store: s, name: name, keys: newMetaKeys(name), cursors: map[string]uint64{}}
 	defer l.annotate(&err)
-	if l.family, err = s.db.Family(logFamilyPrefix + name); err != nil {
+	l.family, err = s.db.Family(logFamilyPrefix + name)
+	if err != nil {
 		return nil, err
 	}
 	l.floor = max(l.family.TideMark(), 1)

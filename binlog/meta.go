@@ -6,13 +6,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
 // What the meta family holds for each log.
 const (
 	metaCursor    = 'c' // by name: the version that a consumer needs next
-	metaMarks     = 'd' // by version and digest: a delete vector
+	metaVector    = 'd' // by version, digest and chunk: part of a delete vector
 	metaOrigin    = 'o' // the version and origin of the newest commit, once that has expired
 	metaRetention = 'r' // the last kind, which Reset keeps
 	metaReset     = 'x' // under no log's prefix, by name: a log whose Reset has begun
@@ -31,17 +32,29 @@ func (k metaKeys) end() []byte { return k.of(math.MaxUint8) }
 
 func (k metaKeys) cursor(name string) []byte { return append(k.of(metaCursor), name...) }
 
-func (k metaKeys) marks(id commitID) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(k.of(metaMarks), id.version), uint64(id.digest))
+// vectorChunk returns the key of one record of a delete vector. The first has no number.
+func (k metaKeys) vectorChunk(id commitID, chunk uint32) []byte {
+	key := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(k.of(metaVector), id.version), uint64(id.digest))
+	if chunk == 0 {
+		return key
+	}
+	return binary.BigEndian.AppendUint32(key, chunk)
 }
 
-// marksFrom returns the lowest key that marks of a version can have.
-func (k metaKeys) marksFrom(version uint64) []byte { return k.marks(commitID{version: version}) }
+// vectorsFrom returns the lowest key that a version's delete vector can have.
+func (k metaKeys) vectorsFrom(version uint64) []byte {
+	return k.vectorChunk(commitID{version: version}, 0)
+}
 
-// markedCommit is the inverse of marks.
-func (k metaKeys) markedCommit(key []byte) (commitID, error) {
-	d := decoder{data: key[len(k)+1:]}
-	return d.commitID(), d.finish("key of a delete vector")
+// commitOfChunk is the inverse of vectorChunk.
+func (k metaKeys) commitOfChunk(key []byte) (commitID, error) {
+	const chunkNumberBytes = 4
+	d := base.Decoder{Rest: key[len(k)+1:]}
+	id := decodeCommitID(&d)
+	if len(d.Rest) > 0 {
+		d.Take(chunkNumberBytes)
+	}
+	return id, finishDecoding(&d, "key of a delete vector")
 }
 
 // loadMeta reads the log's settings, and notes which versions have marks.
@@ -52,24 +65,26 @@ func (l *Log) loadMeta() error {
 		return err
 	}
 	err = eachEntry(it, func(key, value []byte) (err error) {
-		d := decoder{data: key[len(l.keys):]}
-		switch d.byte() {
+		d := base.Decoder{Rest: key[len(l.keys):]}
+		switch d.Byte() {
 		case metaCursor:
-			l.cursors[string(d.rest())], err = decodeCursor(value)
-		case metaMarks:
-			if id := d.commitID(); !d.failed {
+			l.cursors[string(d.TakeRest())], err = decodeCursor(value)
+		case metaVector:
+			id, err := l.keys.commitOfChunk(key)
+			if err == nil {
 				marked = addRoughly(marked, id.version)
 			}
+			return err
 		case metaOrigin:
 			record := decodeRecord(value)
-			l.lastExpired = record.versionOrigin()
+			l.lastExpired = decodeVersionOrigin(&record.Decoder)
 			err = record.finish("origin")
 		case metaRetention:
 			l.retention, err = decodeRetention(value)
 		default:
-			d.require(false)
+			d.Require(false)
 		}
-		return errors.Join(err, d.finish("key in the meta family"))
+		return errors.Join(err, finishDecoding(&d, "key in the meta family"))
 	})
 	l.marked.Store(&marked)
 	return err

@@ -23,7 +23,8 @@ func (v *view) minDelta(r Range, yield func(*Change) bool) error {
 	start := position{version: r.First}
 	err := v.scan(r, func(c *Change) bool {
 		if c.Op == Truncate {
-			keys, start = map[string]*keyHistory{}, c.position()
+			keys = map[string]*keyHistory{}
+			start = c.position()
 		} else if len(c.Key) > 0 {
 			remember(keys, c)
 		}
@@ -40,7 +41,11 @@ func (v *view) minDelta(r Range, yield func(*Change) bool) error {
 			return yield(c)
 		}
 		history := keys[string(c.Key)]
-		return history.last != c.position() || !history.fold(&c.Row) || yield(c)
+		if history.last != c.position() {
+			return true
+		}
+		changed := history.fold(&c.Row)
+		return !changed || yield(c)
 	})
 }
 
@@ -68,6 +73,6 @@ func (h *keyHistory) fold(last *Row) bool {
 		return true
 	default:
 		last.Op = Update
-		return h.before == nil || !bytes.Equal(h.before, last.After) // What is unknown equals nothing.
+		return h.before == nil || !bytes.Equal(h.before, last.After) // An unknown old value may have differed.
 	}
 }

@@ -3,6 +3,8 @@ package binlog
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/tidemark/tidemark/internal/base"
 )
 
 // opening is the first part of an export: what a receiver needs to decide whether to take the rest.
@@ -51,30 +53,31 @@ func (o *opening) encode() []byte {
 }
 
 func decodeOpening(data []byte) (*opening, error) {
-	d := decoder{data: data}
-	o := &opening{floor: d.uvarint(maxVersion + 1), tableBytes: int64(d.uvarint(math.MaxInt64))}
-	for count := d.uvarint(uint64(len(data))); count > 0 && !d.failed; count-- {
-		r := d.versions()
-		d.require(r.First >= o.floor && (len(o.offered) == 0 || r.First-1 > o.offered.last()))
+	d := base.Decoder{Rest: data}
+	o := &opening{floor: d.UvarintUpTo(maxVersion + 1), tableBytes: int64(d.UvarintUpTo(math.MaxInt64))}
+	for count := d.UvarintUpTo(uint64(len(data))); count > 0 && !d.Failed; count-- {
+		r := decodeRange(&d)
+		d.Require(r.First >= o.floor && (len(o.offered) == 0 || r.First-1 > o.offered.last()))
 		o.offered = append(o.offered, r)
 	}
 	var witnessed uint64
-	for count := d.uvarint(uint64(len(data))); count > 0 && !d.failed; count-- {
-		w := witness{d.versions(), digest(d.uint64())}
-		d.require(w.First > witnessed && w.Last-w.First < witnessVersions)
-		o.witnesses, witnessed = append(o.witnesses, w), w.Last
+	for count := d.UvarintUpTo(uint64(len(data))); count > 0 && !d.Failed; count-- {
+		w := witness{decodeRange(&d), digest(d.Uint64())}
+		d.Require(w.First > witnessed && w.Last-w.First < witnessVersions)
+		o.witnesses = append(o.witnesses, w)
+		witnessed = w.Last
 	}
-	o.lastExpired = d.versionOrigin()
-	d.require(o.lastExpired.version < o.floor)
-	return o, d.finish("opening of the export stream")
+	o.lastExpired = decodeVersionOrigin(&d)
+	d.Require(o.lastExpired.version < o.floor)
+	return o, finishDecoding(&d, "opening of the export stream")
 }
 
 func appendRange(dst []byte, r Range) []byte {
 	return binary.AppendUvarint(binary.AppendUvarint(dst, r.First), r.Last-r.First)
 }
 
-func (d *decoder) versions() Range {
-	first := d.uvarint(maxVersion)
-	d.require(first >= 1)
-	return Range{first, first + d.uvarint(maxVersion-first)}
+func decodeRange(d *base.Decoder) Range {
+	first := d.UvarintUpTo(maxVersion)
+	d.Require(first >= 1)
+	return Range{first, first + d.UvarintUpTo(maxVersion-first)}
 }

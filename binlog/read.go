@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/lsm"
 )
 
 // Mode chooses what a read gives.
@@ -111,7 +110,7 @@ func resolve(r Range, held rangeSet, floor uint64) (Range, error) {
 
 // scan yields the rows of a held range that are not marked.
 func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
-	vectors, err := v.markScanner(r)
+	vectors, err := v.scanVectors(r)
 	if err != nil {
 		return err
 	}
@@ -128,10 +127,11 @@ func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
 			return err
 		}
 		if g.count == 0 {
-			hidden, err = vectors.at(commitID{rows.version, rows.header.digest})
+			hidden, err = vectors.take(commitID{rows.version, rows.header.digest})
 			return err
 		}
-		if more, err = rows.eachRow(g, &hidden, yield, &change); err == nil && !more {
+		more, err = rows.eachRow(g, &hidden, yield, &change)
+		if err == nil && !more {
 			return errStop
 		}
 		return err
@@ -140,47 +140,4 @@ func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
 		return err
 	}
 	return rows.finish()
-}
-
-// markScanner walks the delete vectors beside a scan of the rows.
-type markScanner struct {
-	it    *lsm.Iter // nil if the range has no marks
-	valid bool
-	keys  metaKeys
-}
-
-func (v *view) markScanner(r Range) (markScanner, error) {
-	l := v.log
-	if !v.marked.touches(r) {
-		return markScanner{}, nil
-	}
-	it, err := v.snapshot.NewIter(l.store.meta, l.keys.marksFrom(r.First), l.keys.marksFrom(r.Last+1))
-	if err != nil {
-		return markScanner{}, err
-	}
-	return markScanner{it: it, valid: it.First(), keys: l.keys}, nil
-}
-
-// at returns a commit's marks. Versions must be asked for in ascending order.
-func (s *markScanner) at(commit commitID) (marks, error) {
-	if s.it == nil {
-		return nil, nil
-	}
-	for ; s.valid; s.valid = s.it.Next() {
-		id, err := s.keys.markedCommit(s.it.Key())
-		if err != nil || id.version > commit.version {
-			return nil, err
-		}
-		if id == commit {
-			return decodeMarks(s.it.Value())
-		}
-	}
-	return nil, s.it.Err()
-}
-
-func (s *markScanner) close() error {
-	if s.it == nil {
-		return nil
-	}
-	return closeIter(s.it)
 }

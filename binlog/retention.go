@@ -65,7 +65,7 @@ func (r Retention) encode() []byte {
 
 func decodeRetention(value []byte) (Retention, error) {
 	d := decodeRecord(value)
-	return Retention{time.Duration(d.varint()), d.varint(), d.varint()}, d.finish("retention")
+	return Retention{time.Duration(d.Varint()), d.Varint(), d.Varint()}, d.finish("retention")
 }
 
 // retentionLoop trims the logs until the store closes. It sleeps for good while none has a limit.

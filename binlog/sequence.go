@@ -22,11 +22,13 @@ func (s *sequence) step(key, value []byte) (g group, err error) {
 	version := versionOf(key)
 	switch {
 	case len(key) == headerKeyBytes && version == s.version+1 && version <= s.want.Last && s.index == s.header.rows:
-		s.version, s.index = version, 0
+		s.version = version
+		s.index = 0
 		s.header, err = decodeHeader(value)
 	case len(key) == groupKeyBytes && version == s.version && version >= s.want.First &&
 		binary.BigEndian.Uint32(key[headerKeyBytes:]) == s.index:
-		if g, err = decodeGroup(value); err == nil && g.count > s.header.rows-s.index {
+		g, err = decodeGroup(value)
+		if err == nil && g.count > s.header.rows-s.index {
 			err = corruptf("more than the %d rows of its header", s.header.rows)
 		}
 		s.index += g.count
@@ -46,20 +48,24 @@ func (s *sequence) finish() error {
 
 // eachRow yields the rows of the group that step just returned, but for the dropped and the marked.
 func (s *sequence) eachRow(g group, hidden *marks, yield func(*Change) bool, change *Change) (more bool, err error) {
-	if s.buffer, err = g.unpack(s.buffer); err != nil {
+	s.buffer, err = g.unpack(s.buffer)
+	if err != nil {
 		return false, s.locate(err)
 	}
-	change.Version, change.Time = s.version, s.header.time
+	change.Version = s.version
+	change.Time = s.header.time
 	rows := s.buffer
 	var ok bool
 	for index := s.index - g.count; index < s.index; index++ {
-		if rows, ok = cutRow(rows, &change.Row); !ok {
+		rows, ok = cutRow(rows, &change.Row)
+		if !ok {
 			return false, s.locate(corruptf("malformed row %d", index))
 		}
 		if change.Op == dropped || hidden.hides(index) {
 			continue
 		}
-		if change.Index = index; !yield(change) {
+		change.Index = index
+		if !yield(change) {
 			return false, nil
 		}
 	}
@@ -90,7 +96,8 @@ func (a *auditor) check(key, value []byte) error {
 		return err
 	}
 	if g.count == 0 {
-		a.sum, a.kept = 0, 0
+		a.sum = 0
+		a.kept = 0
 	} else {
 		count := func(*Change) bool { a.kept++; return true }
 		if _, err := a.eachRow(g, new(marks), count, &a.change); err != nil {

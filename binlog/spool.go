@@ -15,7 +15,8 @@ type markSpool struct {
 }
 
 func (s *markSpool) add(id commitID, m marks) error {
-	if grown, err := s.log.grownMarks(id, m); grown == nil {
+	grows := false
+	if err := s.log.eachGrownChunk(id, m, func(uint32, marks) { grows = true }); err != nil || !grows {
 		return err
 	}
 	if s.file == nil {
@@ -47,7 +48,9 @@ func (s *markSpool) store() error {
 	defer file.Close()
 	pending, rows := map[commitID]marks{}, 0
 	err = readMarks(&frameReader{from: io.NewSectionReader(file, 0, 1<<62)}, func(id commitID, m marks) error {
-		if pending[id], rows = append(pending[id], m...), rows+len(m); rows < batchRows {
+		pending[id] = append(pending[id], m...)
+		rows += len(m)
+		if rows < batchRows {
 			return nil
 		}
 		err := s.storeBatch(pending)
@@ -72,7 +75,7 @@ func (s *markSpool) storeBatch(pending map[commitID]marks) error {
 		if id.version < l.floor {
 			continue
 		}
-		if _, err := l.addMarks(&batch, id, m); err != nil {
+		if err := l.addToVector(&batch, id, newMarks(m)); err != nil {
 			return err
 		}
 	}

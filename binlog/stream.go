@@ -30,8 +30,8 @@ const (
 	flagExtends     = 2
 )
 
-// sink takes an export: its opening, then all marks, then tables in order of version. A stream and a
-// clone are each one, so a clone from a local log needs no stream between.
+// sink takes an export: its opening, then all delete vectors, then sstables in order of version. Both a
+// stream's writer and a clone are sinks, so a clone from a local log needs no stream.
 type sink interface {
 	open(o *opening) error
 	marks(id commitID, m marks) error
@@ -145,7 +145,8 @@ func readOpening(r *frameReader) (*opening, error) {
 	} else if version > streamVersion {
 		return nil, base.NewerFormat("the export stream", version, streamVersion)
 	}
-	if data, err = r.take(nil, maxOpeningBytes+1); err != nil {
+	data, err = r.take(nil, maxOpeningBytes+1)
+	if err != nil {
 		return nil, err
 	} else if len(data) > maxOpeningBytes {
 		return nil, corruptf("the export stream's opening is over %d bytes", maxOpeningBytes)
@@ -162,14 +163,15 @@ func readMarks(r *frameReader, visit func(commitID, marks) error) error {
 		if err != nil || length > maxMarksBytes {
 			return firstError(r.err, corruptf("malformed length of marks in the export stream"))
 		}
-		if record, err = r.take(record[:0], int(length)); err != nil {
+		record, err = r.take(record[:0], int(length))
+		if err != nil {
 			return err
 		}
-		d := decoder{data: record}
-		id = commitID{id.version + d.uvarint(maxVersion-id.version), digest(d.uint64())}
-		d.require(len(record) == int(length) && id.version > 0)
-		m, err := decodeMarks(d.rest())
-		if err = firstError(d.finish("marks in the export stream"), err); err != nil {
+		d := base.Decoder{Rest: record}
+		id = commitID{id.version + d.UvarintUpTo(maxVersion-id.version), digest(d.Uint64())}
+		d.Require(len(record) == int(length) && id.version > 0)
+		m, err := decodeMarks(d.TakeRest())
+		if err := firstError(finishDecoding(&d, "marks in the export stream"), err); err != nil {
 			return err
 		}
 		if err := visit(id, m); err != nil {
@@ -185,10 +187,11 @@ func readOffer(r *frameReader, due Range) (*offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := decoder{data: head}
-	t := &offer{Range: Range{d.uint64(), d.uint64()}, level: int(d.byte()), writeTo: r.copyRest}
-	flags := d.byte()
-	t.overlapping, t.extends = flags&flagOverlapping != 0, flags&flagExtends != 0
-	d.require(t.First == due.First && t.First <= t.Last && t.Last <= due.Last && flags <= flagOverlapping|flagExtends)
-	return t, d.finish(fmt.Sprintf("table in the export stream, where versions %v are due", due))
+	d := base.Decoder{Rest: head}
+	t := &offer{Range: Range{d.Uint64(), d.Uint64()}, level: int(d.Byte()), writeTo: r.copyRest}
+	flags := d.Byte()
+	t.overlapping = flags&flagOverlapping != 0
+	t.extends = flags&flagExtends != 0
+	d.Require(t.First == due.First && t.First <= t.Last && t.Last <= due.Last && flags <= flagOverlapping|flagExtends)
+	return t, finishDecoding(&d, fmt.Sprintf("table in the export stream, where versions %v are due", due))
 }

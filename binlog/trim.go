@@ -107,13 +107,24 @@ func (t *trimmer) floorByAge(ctx context.Context, v *view, limit time.Duration, 
 			return err
 		}
 		if h.time.After(cutoff) {
-			t.youngVersion, t.youngTime = version, h.time
+			t.youngVersion = version
+			t.youngTime = h.time
+			v.log.warnIfAhead(version, h.time, limit)
 			return errStop
 		}
 		floor = version + 1
 		return nil
 	})
 	return floor, err
+}
+
+// warnIfAhead reports a commit that stops the age limit because it is dated in the future. Later passes do not
+// look at it again, so it is reported once.
+func (l *Log) warnIfAhead(version uint64, at time.Time, limit time.Duration) {
+	const clockSkew = time.Minute
+	if logger := l.store.logger; logger != nil && time.Until(at) > min(limit, clockSkew) {
+		logger.Warn("a commit dated in the future holds back MaxAge", "log", l.name, "version", version, "time", at)
+	}
 }
 
 // floorByBytes cuts an oversized log to less than its limit, so that it need not be measured again
@@ -126,7 +137,8 @@ func (t *trimmer) floorByBytes(v *view, limit, addedBytes int64) (uint64, error)
 	if err == nil && floor != 0 {
 		floor, bytes, err = v.newestWithin(limit - limit/10)
 	}
-	t.measured, t.measureAfter = true, addedBytes+min(limit-bytes, 1<<62)
+	t.measured = true
+	t.measureAfter = addedBytes + min(limit-bytes, 1<<62)
 	return min(floor, v.held.last()), err
 }
 
@@ -148,11 +160,13 @@ func (v *view) newestWithin(budget int64) (floor uint64, bytes int64, err error)
 		}
 		var commitBytes int64
 		for ok := it.Last(); ok && floor == 0; ok = it.Prev() {
-			if commitBytes += int64(len(it.Key()) + len(it.Value())); commitBytes > budget-bytes {
+			commitBytes += int64(len(it.Key()) + len(it.Value()))
+			if commitBytes > budget-bytes {
 				version := versionOf(it.Key())
 				floor = version + 1
 			} else if len(it.Key()) == headerKeyBytes {
-				bytes, commitBytes = bytes+commitBytes, 0
+				bytes += commitBytes
+				commitBytes = 0
 			}
 		}
 		if err := closeIter(it); err != nil || floor != 0 {

@@ -15,7 +15,8 @@ func (s *Store) Verify(ctx context.Context) error {
 	}
 	for _, l := range s.allLogs() {
 		err := l.verify(ctx)
-		if droppedMeanwhile := errors.Is(err, lsm.ErrClosed) && s.life.Err() == nil; err != nil && !droppedMeanwhile {
+		droppedMeanwhile := errors.Is(err, lsm.ErrClosed) && s.life.Err() == nil
+		if err != nil && !droppedMeanwhile {
 			return err
 		}
 	}

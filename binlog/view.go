@@ -80,23 +80,25 @@ func (v *view) entries(r Range) (*lsm.Iter, error) {
 }
 
 // eachMarks visits the stored delete vectors of the held versions.
-func (v *view) eachMarks(visit func(commitID, marks) error) error {
-	keys := v.log.keys
-	it, err := v.snapshot.NewIter(v.log.store.meta, keys.marksFrom(v.floor), keys.of(metaMarks+1))
+func (v *view) eachMarks(visit func(commitID, marks) error) (err error) {
+	vectors, err := v.scanVectors(Range{v.floor, maxVersion})
 	if err != nil {
 		return err
 	}
-	return eachEntry(it, func(key, value []byte) error {
-		id, err := keys.markedCommit(key)
-		if err != nil || !v.held.has(id.version) {
+	defer func() { err = firstError(err, vectors.close()) }()
+	for {
+		id, err := vectors.peek()
+		if err != nil || !vectors.valid {
 			return err
 		}
-		m, err := decodeMarks(value)
+		vector, err := vectors.take(id)
+		if err == nil && v.held.has(id.version) {
+			err = visit(id, vector)
+		}
 		if err != nil {
 			return err
 		}
-		return visit(id, m)
-	})
+	}
 }
 
 // piece is held versions that are stored together: in one table, or in memory.

@@ -251,7 +251,7 @@ func TestTablesSurviveFailureOfEveryOperation(t *testing.T) {
 	trials, seed := 0, firstTableSeed()
 	for _, fault := range faults {
 		for _, duration := range []faultfs.Duration{faultfs.Once, faultfs.ForGood} {
-			stride := effort(150, 25, 1)
+			stride := effort(100, 6, 1)
 			if fault.Kinds == nil {
 				stride *= 4 // Most operations are reads.
 			}
