@@ -64,7 +64,11 @@ func (t *Table) clone(ctx context.Context, from Source, replace bool) (_ binlog.
 	}
 	defer t.cloning.release()
 	c := &clone{table: t, ctx: task, replace: replace, report: binlog.ProgressFunc(ctx)}
-	if err := c.run(from); err != nil {
+	err = c.run(from)
+	if err == nil {
+		err = t.store.logs.Sync()
+	}
+	if err != nil {
 		return c.progress.CloneStats, cmp.Or(t.store.life.Err(), ctx.Err(), err)
 	}
 	c.progress.BytesTotal = c.progress.BytesCopied + c.progress.BytesLinked
@@ -165,7 +169,7 @@ func (c *clone) fetchVersions() error {
 	if err := c.fetchLog(t.log); err != nil {
 		return errors.Join(err, t.refresh())
 	}
-	err := c.whileLocked(func() error {
+	return c.whileLocked(func() error {
 		if c.opening == nil || t.state.version != c.opening.state.version || slices.Equal(t.lineage, c.opening.lineage) {
 			return nil
 		}
@@ -175,10 +179,6 @@ func (c *clone) fetchVersions() error {
 		t.publish(t.state, c.opening.lineage)
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return t.store.logs.Sync()
 }
 
 // fetchLog clones the rest of the stream into a log.

@@ -37,6 +37,17 @@ func TestACloneMovesOnlyWhatIsMissing(t *testing.T) {
 	replica.wantCopyOf(source)
 }
 
+func TestACloneIsDurable(t *testing.T) {
+	source, replica := plainNode(t).fill(3), plainNode(t)
+	for range 2 {
+		must(replica.Clone(ctx, source.fill(1).Table))
+		// Read-only, the store cannot replay the log into the rows again.
+		crashed := plainNode(t, onDisk(replica.disk().Crash(0)), readOnly)
+		family := must(crashed.store.Binlog().Family(must(crashed.Status()).Family))
+		wantEqual(t, string(must(family.Get(fmt.Append(nil, "krow", source.version())))), fmt.Sprint(source.version()))
+	}
+}
+
 // farBehind returns a source, and a replica that its log no longer reaches.
 func farBehind(t tester) (source, replica *node) {
 	source, replica = plainNode(t).fill(3), plainNode(t)

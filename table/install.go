@@ -73,7 +73,7 @@ func (c *clone) installFirst(rows *generation) error {
 	switch {
 	case err == nil:
 		c.publish(rows, c.opening.state)
-		return t.store.logs.Sync()
+		return nil
 	case t.log.Next() == 1:
 		return errors.Join(err, t.enterPhase(steady)) // Nothing arrived, so the cursors can stay.
 	}

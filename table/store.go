@@ -114,7 +114,7 @@ func (s *Store) Table(name string) (*Table, error) { return s.open(name, s.logs.
 func (s *Store) Lookup(name string) (*Table, error) { return s.open(name, s.logs.Lookup) }
 
 func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*Table, error) {
-	if t := s.loaded(name); t != nil && s.life.Err() == nil {
+	if t := s.loaded(name); t != nil && t.usable() == nil {
 		return t, nil
 	}
 	s.mu.Lock()
@@ -122,7 +122,9 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 	if err := s.life.Err(); err != nil {
 		return nil, err
 	}
-	if t := s.loaded(name); t != nil {
+	if t := s.loaded(name); t != nil && t.dropped.Load() {
+		return nil, fmt.Errorf("table %q: %w; dropping it failed, and the next Open finishes that", name, lsm.ErrNotFound)
+	} else if t != nil {
 		return t, nil
 	}
 	if strings.HasPrefix(name, stagingPrefix) {
@@ -147,12 +149,15 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 
 // Tables returns the names of all tables, sorted.
 func (s *Store) Tables() []string {
-	names := slices.DeleteFunc(s.logs.Logs(), func(name string) bool { return strings.HasPrefix(name, stagingPrefix) })
+	names := s.logs.Logs()
 	for name := range s.tables.Range {
 		names = append(names, name.(string))
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		t := s.loaded(name)
+		return strings.HasPrefix(name, stagingPrefix) || t != nil && t.dropped.Load()
+	})
 }
 
 // DropTable deletes a table with its log, durably, or gives [lsm.ErrNotFound]. Its [Table] gives
