@@ -105,7 +105,8 @@ func TestAChangedKeyTakesValuesOnlyFromItsOwnDelete(t *testing.T) {
 		wantList(t, state(t, store, "public.t"), `{"id":2,"doc":"one"}`)
 	}
 	store := openStore(t)
-	wantWarnings(t, warnings(t, store, rows+stream(other, create)), "placeholder")
+	load(t, store, rows+stream(other), "id")
+	wantWarnings(t, warnings(t, store, create), "placeholder")
 	wantList(t, state(t, store, "public.t"), `{"id":1,"doc":"one"}`, `{"id":2,"doc":`+placeholder+`}`)
 }
 
