@@ -85,7 +85,7 @@ func (f *pullFlags) pull(ctx context.Context, c *console, store *cq.Store, queue
 			opts.Limit = min(left, step)
 		}
 		entries, next, err := store.PullTags(nil, queue, offset, opts)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		if next == offset {

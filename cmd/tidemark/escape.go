@@ -48,15 +48,18 @@ func unescape(arg string) ([]byte, error) {
 	for rest := arg; rest != ""; {
 		switch {
 		case rest[0] != '\\':
-			stored, rest = append(stored, rest[0]), rest[1:]
+			stored = append(stored, rest[0])
+			rest = rest[1:]
 		case strings.HasPrefix(rest, `\\`):
-			stored, rest = append(stored, '\\'), rest[2:]
+			stored = append(stored, '\\')
+			rest = rest[2:]
 		default:
 			b, err := strconv.ParseUint(rest[min(2, len(rest)):min(4, len(rest))], 16, 8)
 			if err != nil || len(rest) < 4 || rest[1] != 'x' {
 				return nil, usagef(`bad escape in %s: write a byte as \xNN and a backslash as \\`, arg)
 			}
-			stored, rest = append(stored, byte(b)), rest[4:]
+			stored = append(stored, byte(b))
+			rest = rest[4:]
 		}
 	}
 	return stored, nil

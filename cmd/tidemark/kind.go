@@ -23,7 +23,7 @@ func identifyAs(dir string, want *stores.Kind, mode access) (stores.Folder, erro
 	switch found := folder.Kind; {
 	case mode.create && errors.As(err, new(stores.NoDatabaseError)):
 		return stores.Folder{Kind: want, Dir: dir}, nil
-	case err == nil && found != want:
+	case err == nil && found.Name != want.Name:
 		err = fmt.Errorf("%s is a %s, not a %s; 'tidemark %s' shows what it holds", dir, found.Noun, want.Noun, found.Lister)
 	}
 	return folder, err

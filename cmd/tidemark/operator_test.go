@@ -175,7 +175,8 @@ func TestDemo(t *testing.T) {
 		"Made 100,000 upserts", "all but 10 versions expired", "Published 2,000 messages", "its lag is 1,000")
 	endless := demo("--messages", "1000000000").start()
 	endless.eventually(func() bool { return !isEmpty() })
-	if endless.interrupt().exits(exitFailure, "interrupted"); !isEmpty() {
+	endless.interrupt().exits(exitFailure, "interrupted")
+	if !isEmpty() {
 		t.Error("the temporary folder is left")
 	}
 }

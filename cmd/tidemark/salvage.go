@@ -98,6 +98,9 @@ func findingsOf(r *salvage.Report) (findings []finding) {
 		add(finding{Type: "cut_queue", queueJSON: &queue, rangeJSON: &rangeJSON{uint64(cut.OldFirst), uint64(cut.First - 1)}},
 			"lost: offsets %d to %d of queue %d of topic \"%s\"", cut.OldFirst, cut.First-1, cut.ID, escape(cut.Topic))
 	}
+	for _, name := range r.Incomplete {
+		add(finding{Type: "incomplete_table", Log: name}, "incomplete: table \"%s\" may lack rows, or have older ones", escape(name))
+	}
 	if r.LostMessages > 0 {
 		add(finding{Type: "lost_messages", Count: r.LostMessages}, "lost: the bodies of %s", plural(r.LostMessages, "message", "messages"))
 	}

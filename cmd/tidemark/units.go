@@ -65,7 +65,8 @@ func formatSize(bytes int64) string {
 	}
 	value, units := float64(bytes)/1024, "KMGTPE"
 	for value >= 1023.95 {
-		value, units = value/1024, units[1:]
+		value /= 1024
+		units = units[1:]
 	}
 	return fmt.Sprintf("%.1f %ciB", value, units[0])
 }

@@ -110,7 +110,7 @@ func (b *broker) pull(ctx context.Context, pulls int64) (pulled int64, err error
 		q := b.random.IntN(queueCount)
 		offset := b.random.Int64N(max(b.next[q], 1))
 		entries, err = b.store.Pull(entries[:0], b.queues[q], offset, pullEntries)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return 0, err
 		}
 		want := min(pullEntries, b.next[q]-offset)

@@ -102,7 +102,11 @@ func Run(ctx context.Context, from, to string, progress func(done, total int64))
 		return nil, fmt.Errorf("mending the %s: %w", j.report.Kind.Noun, err)
 	}
 	j.report.Mended = mended
-	if err := stores.Verify(ctx, mended.Dir); err != nil {
+	result, err := stores.Identify(mended.Dir)
+	if err == nil {
+		err = result.Verify(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("verifying the copy: %w", err)
 	}
 	return j.report, moveFiles(mended.Dir, to)
@@ -120,7 +124,8 @@ func (j *job) mend(ctx context.Context, scratch string) (stores.Mended, error) {
 }
 
 func (j *job) copyFiles(ctx context.Context) (err error) {
-	if j.listing, err = base.List(vfs.OS{}, j.from); err != nil {
+	j.listing, err = base.List(vfs.OS{}, j.from)
+	if err != nil {
 		return err
 	}
 	if err := j.loadState(); err != nil {

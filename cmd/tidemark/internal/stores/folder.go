@@ -112,10 +112,6 @@ func (f Folder) Complete(engine lsm.Options) (lsm.Options, error) {
 	return engine, nil
 }
 
-func (f Folder) hasFamily(name string) bool {
-	return f.state != nil && slices.Contains(familyNames(f.state), name)
-}
-
 func needsItsProgram(family manifest.Family) bool {
 	stamped := slices.ContainsFunc(tree.Tables(family.Runs), func(t *tree.Table) bool { return len(t.Stamps) > 0 })
 	return family.Merger != "" || family.TideMark > 0 || stamped

@@ -69,12 +69,13 @@ type Loss struct {
 type Mended struct {
 	Dir          string // where the sound database is
 	Queues       []CutQueue
-	LostMessages int64 // whose offsets are still in their queues
+	Incomplete   []string // the tables that may lack rows
+	LostMessages int64    // whose offsets are still in their queues
 }
 
 // Of returns the kind of a database whose manifest names the given application and families.
 func Of(application string, families ...string) *Kind {
-	for _, kind := range []*Kind{Messages, Queues, Logs} {
+	for _, kind := range []*Kind{Messages, Queues, Tables, Logs} {
 		if kind.application == application && (kind.marker == "" || slices.Contains(families, kind.marker)) {
 			return kind
 		}
@@ -89,17 +90,13 @@ func cutOwnPrefix(family string) (name string, isOwn bool) {
 // MarshalText gives the kind's name.
 func (k *Kind) MarshalText() ([]byte, error) { return []byte(k.Name), nil }
 
-// Verify checks the closed database in dir, and changes nothing.
-func Verify(ctx context.Context, dir string) error {
-	folder, err := Identify(dir)
+// Verify checks a database that is closed, and changes nothing.
+func (f Folder) Verify(ctx context.Context) error {
+	engine, err := f.Complete(lsm.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	engine, err := folder.Complete(lsm.Options{ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	db, err := folder.Kind.Open(folder, engine)
+	db, err := f.Kind.Open(f, engine)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package stores
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -13,7 +12,7 @@ import (
 	"github.com/tidemark/tidemark/table"
 )
 
-// Logs is a binlog store.
+// Logs is a binlog store that keeps no rows.
 var Logs = &Kind{
 	Name:        "binlog",
 	Noun:        "binlog store",
@@ -23,13 +22,6 @@ var Logs = &Kind{
 	application: "binlog",
 	ownName:     cutOwnPrefix,
 }
-
-// Package table keeps its state in own families with these names.
-const (
-	tablePrefix  = ownPrefix + "$"
-	tablesFamily = tablePrefix + "tables"
-	rowsPrefix   = tablePrefix + "rows/" // and then a generation, a slash and the table's name
-)
 
 // A LogStore is an open binlog store.
 type LogStore struct {
@@ -43,7 +35,7 @@ type LogStore struct {
 // OpenLogs opens a binlog store, as tables if it keeps rows. One that has only logs stays so, since
 // rows would outlive its retention.
 func OpenLogs(f Folder, engine lsm.Options) (*LogStore, error) {
-	if f.hasFamily(tablesFamily) {
+	if f.Kind.marker == tablesFamily {
 		return OpenTables(f, engine)
 	}
 	store, err := binlog.Open(f.Dir, &binlog.Options{Engine: engine})
@@ -148,30 +140,6 @@ func (s *LogStore) Rowsets(family string) []binlog.Rowset {
 		return nil
 	}
 	return log.Rowsets()
-}
-
-// Explain says which table's rows a family holds, or nothing.
-func (s *LogStore) Explain(family string) (string, error) {
-	generationAndName, isRows := strings.CutPrefix(family, rowsPrefix)
-	if !isRows || s.Tables == nil {
-		return "", nil
-	}
-	_, name, _ := strings.Cut(generationAndName, "/")
-	t, err := s.Tables.Lookup(name)
-	if errors.Is(err, lsm.ErrNotFound) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	status, err := t.Status()
-	if err != nil || ownPrefix+status.Family != family {
-		return "", err
-	}
-	text := fmt.Sprintf("the rows of table %q at version %d", name, status.Version)
-	if status.Incomplete {
-		text += ", of which some may be missing"
-	}
-	return text, nil
 }
 
 // LogOfFamily undoes the naming that [binlog.Store.Metrics] documents.
