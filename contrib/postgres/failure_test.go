@@ -76,18 +76,18 @@ func TestFirstCopyResumesAfterAPowerCut(t *testing.T) {
 // The store must know the name of a slot before the server does, or nothing would ever drop it.
 func TestPowerCutLeavesNoSlotBehind(t *testing.T) {
 	m := newMirror(t, oneRow)
-	left := make(chan *vfs.Mem, 1)
-	m.options.Progress = func(p Progress) {
-		if !p.Done && p.Rows == 0 {
-			left <- m.disk.Crash(0)
-		}
-	}
+	ctx := context.Background()
+	session, err := m.source().connect(ctx, forQueries)
+	must(t, err)
+	must(t, session.exec(ctx, "BEGIN", "SELECT txid_current()")) // The making of the slot waits for it.
 	m.start()
+	m.Await(`SELECT count(*) = 1 FROM pg_replication_slots`)
+	left := m.disk.Crash(0)
+	session.close()
 	m.converge()
 	m.stop()
-	m.options.Progress = nil
-	m.open(<-left)
-	must(t, m.source().Remove(context.Background(), m.store))
+	m.open(left)
+	must(t, m.source().Remove(ctx, m.store))
 	m.Await(`SELECT count(*) = 0 FROM pg_replication_slots`)
 }
 

@@ -93,6 +93,10 @@ func BenchmarkPgbench(b *testing.B) {
 	must(b, server.Pgbench("-i", "-s", "5").Run())
 	follower := startProcess(b, dir, server.URL())
 	server.Await(streaming)
+	follower.interrupt() // So that the processor time below leaves out the copy.
+	server.Await(`SELECT count(*) = 0 FROM pg_stat_replication`)
+	follower.start()
+	server.Await(streaming)
 	report, err := server.Pgbench("-n", "-M", "prepared", "-c", "4", "-T", "20").Output()
 	must(b, err)
 	ended := time.Now()
@@ -100,6 +104,8 @@ func BenchmarkPgbench(b *testing.B) {
 	b.ReportMetric(time.Since(ended).Seconds(), "s-to-drain")
 	b.ReportMetric(findNumber(b, `tps = ([\d.]+)`, report), "txn/s")
 	reportPeakMemory(b, follower)
-	follower.interrupt()
-	wantRows(b, dir, "public.pgbench_history", int(findNumber(b, `actually processed: (\d+)`, report)))
+	state := follower.interrupt()
+	transactions := findNumber(b, `actually processed: (\d+)`, report)
+	b.ReportMetric(float64((state.UserTime()+state.SystemTime()).Microseconds())/transactions, "cpu-µs/txn")
+	wantRows(b, dir, "public.pgbench_history", int(transactions))
 }

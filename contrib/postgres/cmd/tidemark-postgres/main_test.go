@@ -72,10 +72,12 @@ func (p *process) kill() {
 	}
 }
 
-func (p *process) interrupt() {
-	if state := p.end(os.Interrupt); !state.Success() {
+func (p *process) interrupt() *os.ProcessState {
+	state := p.end(os.Interrupt)
+	if !state.Success() {
 		p.t.Errorf("the interrupted command: %v", state)
 	}
+	return state
 }
 
 func freeAddress(t testing.TB) string {
