@@ -23,7 +23,7 @@ type LogCommit struct {
 // held version give [ErrConflict], and a version below the floor gives [ErrExpired].
 func (l *Log) Append(c Commit) (version uint64, err error) {
 	var versions [1]uint64
-	receipt, err := l.store.commit([]LogCommit{{l, c}}, nil, versions[:])
+	receipt, err := l.store.commitWith([]LogCommit{{l, c}}, nil, versions[:])
 	if err != nil {
 		return 0, err
 	}
@@ -39,7 +39,7 @@ func (l *Log) Append(c Commit) (version uint64, err error) {
 // not with the same version. It returns each commit's version.
 func (s *Store) Append(commits []LogCommit, own *lsm.Batch) (versions []uint64, err error) {
 	versions = make([]uint64, len(commits))
-	receipt, err := s.commit(commits, own, versions)
+	receipt, err := s.commitWith(commits, own, versions)
 	if err == nil {
 		err = s.syncIfAsked(receipt)
 	}
@@ -49,20 +49,32 @@ func (s *Store) Append(commits []LogCommit, own *lsm.Batch) (versions []uint64, 
 	return versions, nil
 }
 
-// Commit is [Store.Append] without the sync of SyncWrites. A caller that commits under a lock of its
-// own can so leave the lock before it waits for the disk, with [Store.Sync].
-func (s *Store) Commit(commits []LogCommit, own *lsm.Batch) (versions []uint64, err error) {
+// Commit is [Store.Append] for a store that is built on this one. It leaves out the sync of SyncWrites, so
+// that the caller can leave a lock of its own before it waits in [Store.Sync]. And it copies less, by adding
+// the commits to batch: that must not be nil, and must be reset before it is used again.
+func (s *Store) Commit(commits []LogCommit, batch *lsm.Batch) (versions []uint64, err error) {
+	if batch == nil {
+		return nil, base.Invalid("the batch is nil")
+	}
+	a := appenders.Get().(*appender)
+	defer a.release()
 	versions = make([]uint64, len(commits))
-	if _, err := s.commit(commits, own, versions); err != nil {
+	if _, err := a.commit(s, commits, batch, versions); err != nil {
 		return nil, err
 	}
 	return versions, nil
 }
 
-// commit writes one batch, and puts each commit's version into versions.
-func (s *Store) commit(commits []LogCommit, own *lsm.Batch, versions []uint64) (lsm.Receipt, error) {
+// commitWith leaves own, which may be nil, as it is.
+func (s *Store) commitWith(commits []LogCommit, own *lsm.Batch, versions []uint64) (lsm.Receipt, error) {
 	a := appenders.Get().(*appender)
 	defer a.release()
+	a.batch.Append(own)
+	return a.commit(s, commits, &a.batch, versions)
+}
+
+// commit adds the commits to a batch and writes it. It puts each commit's version into versions.
+func (a *appender) commit(s *Store, commits []LogCommit, batch *lsm.Batch, versions []uint64) (lsm.Receipt, error) {
 	// Compression is most of an append, so it comes before the locks.
 	if err := a.encode(s, commits); err != nil {
 		return 0, err
@@ -72,13 +84,12 @@ func (s *Store) commit(commits []LogCommit, own *lsm.Batch, versions []uint64) (
 		return 0, err
 	}
 	for i := range a.parts {
-		if err := a.add(&a.parts[i], &commits[i].Commit); err != nil {
+		if err := a.add(batch, &a.parts[i], &commits[i].Commit); err != nil {
 			a.parts[i].log.annotate(&err)
 			return 0, err
 		}
 	}
-	a.batch.Append(own)
-	receipt, err := s.db.Commit(&a.batch)
+	receipt, err := s.db.Commit(batch)
 	if err != nil {
 		if len(commits) == 1 {
 			commits[0].Log.annotate(&err)
@@ -111,10 +122,12 @@ type appendPart struct {
 	repeat  bool // the log holds it already
 }
 
+// maxPooledBytes bounds the buffers that are kept for the next append.
+const maxPooledBytes = 8 << 20
+
 var appenders = sync.Pool{New: func() any { return new(appender) }}
 
 func (a *appender) release() {
-	const maxPooledBytes = 8 << 20
 	bytes := a.batch.Size()
 	for i := range a.parts {
 		part := &a.parts[i]
@@ -172,7 +185,7 @@ func (a *appender) unlock() {
 }
 
 // add gives a commit its version, and puts what the log lacks of it into the batch.
-func (a *appender) add(part *appendPart, c *Commit) error {
+func (a *appender) add(batch *lsm.Batch, part *appendPart, c *Commit) error {
 	l, taken := part.log, a.taken[part.log]
 	version := c.Version
 	if version == 0 {
@@ -192,12 +205,12 @@ func (a *appender) add(part *appendPart, c *Commit) error {
 			return err
 		}
 	default:
-		part.fillBatch(&a.batch, l.family, version)
+		part.fillBatch(batch, l.family, version)
 	}
 	if a.taken != nil {
 		a.taken[l] = taken.add(Range{version, version})
 	}
-	return l.addToVector(&a.batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
+	return l.addToVector(batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
 }
 
 func (l *Log) requireSameRows(version uint64, offered *header) error {
@@ -217,7 +230,7 @@ func (part *appendPart) publish(receipt lsm.Receipt) {
 	}
 	l.update(func() {
 		l.held = l.held.add(Range{part.version, part.version})
-		l.addedBytes += part.storedBytes()
+		l.addedBytes += part.storedBytes
 		l.unsynced.forget(l.store.db.Durable())
 		l.unsynced.add(part.version, receipt)
 	})

@@ -14,6 +14,8 @@ type encoder struct {
 	values []byte // each group, then the header
 	groups []encodedGroup
 	key    [groupKeyBytes]byte
+
+	storedBytes int64 // of the commit's keys and values
 }
 
 type encodedGroup struct {
@@ -41,8 +43,19 @@ func (e *encoder) encode(c *Commit) {
 		e.groups = append(e.groups, encodedGroup{firstRow: uint32(first), end: len(e.values)})
 	}
 	e.values = e.header.appendTo(e.values)
+	e.storedBytes = int64(len(e.values) + (1+len(e.groups))*groupKeyBytes)
+	e.rows = keepIfSmall(e.rows)
 }
 
+// keepIfSmall lets go of a buffer that a large commit grew, so that its copies are not all in memory at once.
+func keepIfSmall(buffer []byte) []byte {
+	if cap(buffer) > maxPooledBytes {
+		return nil
+	}
+	return buffer
+}
+
+// fillBatch moves the encoded commit into a batch.
 func (e *encoder) fillBatch(batch *lsm.Batch, family *lsm.Family, version uint64) {
 	headerAt := 0
 	if len(e.groups) > 0 {
@@ -56,7 +69,5 @@ func (e *encoder) fillBatch(batch *lsm.Batch, family *lsm.Family, version uint64
 		batch.Set(family, e.key[:], e.values[start:g.end])
 		start = g.end
 	}
+	e.values = keepIfSmall(e.values)
 }
-
-// storedBytes returns the size of the commit's keys and values.
-func (e *encoder) storedBytes() int64 { return int64(len(e.values) + (1+len(e.groups))*groupKeyBytes) }
