@@ -32,7 +32,7 @@ func (t *Table) newDraft(changes int) *draft {
 }
 
 // write settles a write against the row that it meets.
-func (d *draft) write(w *Write) error {
+func (d *draft) write(w *Write, held edit) error {
 	opts := &d.table.opts
 	switch {
 	case len(w.Key) == 0:
@@ -43,10 +43,6 @@ func (d *draft) write(w *Write) error {
 		return base.Invalid("it is both a patch and a delete")
 	case w.Patch && opts.Patch == nil:
 		return base.Invalid("it is a patch, and the table has no Patch function")
-	}
-	held, err := d.rows.current(d.rows.keyed(w.Key))
-	if err != nil {
-		return err
 	}
 	value, wins, err := opts.resolve(w, held.value)
 	if err != nil {

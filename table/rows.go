@@ -2,8 +2,11 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"iter"
+	"runtime"
+	"sync/atomic"
 
 	"github.com/tidemark/tidemark/lsm"
 )
@@ -78,6 +81,37 @@ func (s stored) scan(lower, upper []byte) entries {
 		}
 	}
 }
+
+// lookUp returns the row, or nil, under each write's key. These reads are most of a large write's time, so
+// a few goroutines share them.
+func lookUp(from reader, writes []Write) ([][]byte, error) {
+	const writesPerHelper, maxHelpers = 32, 3
+	values := make([][]byte, len(writes))
+	var taken atomic.Int64
+	work := func() (err error) {
+		var key []byte
+		for i := taken.Add(1) - 1; i < int64(len(writes)) && err == nil; i = taken.Add(1) - 1 {
+			key = appendKeyed(key[:0], writes[i].Key)
+			values[i], err = from.get(key)
+		}
+		return err
+	}
+	helpers := min(len(writes)/writesPerHelper, maxHelpers, processors-1)
+	if helpers == 0 {
+		return values, work()
+	}
+	results := make(chan error, helpers)
+	for range helpers {
+		go func() { results <- work() }()
+	}
+	err := work()
+	for range helpers {
+		err = cmp.Or(err, <-results)
+	}
+	return values, err
+}
+
+var processors = runtime.GOMAXPROCS(0)
 
 // getRow returns a value that is the caller's to change.
 func getRow(from reader, key []byte) ([]byte, error) {

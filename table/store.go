@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
@@ -80,11 +81,16 @@ func Open(dir string, opts *Options) (*Store, error) {
 }
 
 func (s *Store) familyOptions(name string) lsm.FamilyOptions {
-	ours := name == catalogFamily || name == spoolFamily || strings.HasPrefix(name, rowsPrefix) || strings.HasPrefix(name, scratchPrefix)
-	if ask := s.opts.Binlog.Engine.Family; ask != nil && !ours {
+	switch ask := s.opts.Binlog.Engine.Family; {
+	case strings.HasPrefix(name, rowsPrefix) || strings.HasPrefix(name, scratchPrefix):
+		// Upserts fall all over the keys, so each merge of level 0 rewrites all of level 1. Merging a third as
+		// often as the default costs a look-up only a few more Bloom filters.
+		return lsm.FamilyOptions{Policy: compaction.Leveled{L0Runs: 12}}
+	case name == catalogFamily || name == spoolFamily || ask == nil:
+		return lsm.FamilyOptions{}
+	default:
 		return ask(name)
 	}
-	return lsm.FamilyOptions{}
 }
 
 // retainFrom keeps retention from taking versions that the rows have not seen.

@@ -147,8 +147,16 @@ func (t *Table) commitWrites(writes []Write) (version uint64, err error) {
 		return 0, err
 	}
 	defer t.writer.release()
+	stored, err := lookUp(d.rows.base, writes)
+	if err != nil {
+		return 0, err
+	}
 	for i := range writes {
-		if err := d.write(&writes[i]); err != nil {
+		held, edited := d.rows.edits[string(d.rows.keyed(writes[i].Key))]
+		if !edited {
+			held.value = stored[i]
+		}
+		if err := d.write(&writes[i], held); err != nil {
 			return 0, fmt.Errorf("write %d: %w", i, err)
 		}
 	}

@@ -41,6 +41,19 @@ func TestABadWriteStoresNothing(t *testing.T) {
 	wantEqual(t, must(n.Write([]table.Write{{Key: make([]byte, table.MaxKeyBytes), Value: []byte("1:")}})), 2)
 }
 
+func TestALargeWriteMeetsEachRow(t *testing.T) {
+	n := plainNode(t)
+	var first, second, want []string
+	for i := range 300 {
+		first = append(first, fmt.Sprint(i, "=old", i))
+		second = append(second, fmt.Sprint(i, "=overwritten"), fmt.Sprint(i, "=new"))
+		want = append(want, fmt.Sprint("2.", 2*i+1, " update ", i, " old", i, " new"))
+	}
+	n.write(first...)
+	n.write(second...)
+	wantEqual(t, n.changes(2, binlog.Detail), want)
+}
+
 func TestAnEmptyValueIsARow(t *testing.T) {
 	n := plainNode(t, spillAt(1))
 	must(n.Write([]table.Write{{Key: []byte("k")}, {Key: []byte("l")}}))

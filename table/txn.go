@@ -60,7 +60,14 @@ func (x *Txn) Write(t *Table, writes ...Write) error {
 	for _, w := range writes {
 		w.Key = bytes.Clone(w.Key)
 		w.Value = bytes.Clone(w.Value)
-		if err := x.change(t, func(d *draft) error { return d.write(&w) }); err != nil {
+		err := x.change(t, func(d *draft) error {
+			held, err := d.rows.current(d.rows.keyed(w.Key))
+			if err != nil {
+				return err
+			}
+			return d.write(&w, held)
+		})
+		if err != nil {
 			return err
 		}
 	}
