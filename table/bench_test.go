@@ -35,10 +35,13 @@ func upsert(to *table.Table, rows int) {
 
 // An operation is one row.
 func BenchmarkUpsert(b *testing.B) {
-	_, t := openOnDisk(b)
+	store, t := openOnDisk(b)
 	b.ReportAllocs()
 	b.ResetTimer()
 	upsert(t, b.N)
+	m := store.Binlog().Metrics()
+	b.ReportMetric(float64(m.StallTime)/float64(b.N), "stalled-ns/op")
+	b.ReportMetric(float64(m.WrittenBytes)/float64(b.N), "written-B/op")
 }
 
 func BenchmarkClone(b *testing.B) {
