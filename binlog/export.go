@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/sstable"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 // Source is where [Log.Clone] gets versions from. A [*Log] is one.
@@ -198,11 +198,12 @@ type entrySource interface {
 // buildTable makes a table of versions that are in memory, or are only part of a file.
 func buildTable(w io.Writer, from entrySource, r Range) error {
 	table, entries := sstable.NewWriter(w, versionStamp), newSequence(r)
+	table.Format1 = true // Stream 1 has no other.
 	err := from.eachEntry(r, func(key, value []byte) error {
 		if _, err := entries.step(key, value); err != nil {
 			return err
 		}
-		return table.Add(key, base.KindSet, value)
+		return table.Set(key, value)
 	})
 	if err = firstError(err, entries.finish()); err != nil {
 		return err
@@ -211,17 +212,23 @@ func buildTable(w io.Writer, from entrySource, r Range) error {
 	return err
 }
 
-// copyTable writes a file as it is. The receiver checks its blocks.
+// copyTable writes the part of an sstable that is in format 1, which is all that stream 1 may hold.
+// The receiver checks its blocks.
 func (e *export) copyTable(w io.Writer, p piece) error {
 	file, err := e.log.store.fs.Open(p.extent.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	for offset := int64(0); offset < p.extent.Bytes; offset += int64(len(e.buffer)) {
-		size := int(min(p.extent.Bytes-offset, maxFrameBytes))
+	stored := io.NewSectionReader(file, p.extent.Offset, p.extent.Bytes)
+	r, err := sstable.Open(stored, p.extent.Bytes, p.extent.Path, nil)
+	if err != nil {
+		return err
+	}
+	for offset := int64(0); offset < r.Format1Bytes(); offset += int64(len(e.buffer)) {
+		size := int(min(r.Format1Bytes()-offset, maxFrameBytes))
 		e.buffer = slices.Grow(e.buffer[:0], size)[:size]
-		if err := base.ReadAt(file, p.extent.Path, e.buffer, offset); err != nil {
+		if err := base.ReadAt(stored, p.extent.Path, e.buffer, offset); err != nil {
 			return err
 		}
 		if _, err := w.Write(e.buffer); err != nil {

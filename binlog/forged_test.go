@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/sstable"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/sstable"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -26,7 +26,7 @@ type forgery struct {
 	opening, marks []byte
 	head           []byte
 	entries        []entry
-	kind           base.Kind
+	kind           sstable.Kind
 	stamp          base.Stamp
 	tombstone      *base.Span
 }
@@ -35,7 +35,7 @@ type forgery struct {
 func honest() *forgery {
 	f := &forgery{
 		version: streamVersion, opening: (&opening{floor: 1, offered: rangeSet{{1, 2}}}).encode(),
-		head: slices.Concat(versionKey(1), versionKey(2), []byte{1, 0}), kind: base.KindSet, stamp: versionStamp,
+		head: slices.Concat(versionKey(1), versionKey(2), []byte{1, 0}), kind: sstable.KindSet, stamp: versionStamp,
 	}
 	for version := uint64(1); version <= 2; version++ {
 		var e encoder
@@ -52,10 +52,10 @@ func (f *forgery) table() []byte {
 	var file bytes.Buffer
 	w := sstable.NewWriter(&file, f.stamp)
 	if f.tombstone != nil {
-		w.AddTombstone(*f.tombstone)
+		_ = w.DeleteRange(f.tombstone.Lower, f.tombstone.Upper) // Finish reports it.
 	}
 	for _, e := range f.entries {
-		if w.Add(e.key, f.kind, e.value) != nil {
+		if w.Add(e.key, [][]byte{e.value}, f.kind) != nil {
 			return nil
 		}
 	}
@@ -130,7 +130,7 @@ func TestAForgedStreamInstallsNothing(t *testing.T) {
 		"other rows":             func(f *forgery) { f.entries[1].value = f.entries[3].value },
 		"a row cut short":        func(f *forgery) { f.entries[1].value = f.entries[1].value[:20] },
 		"a compression bomb":     func(f *forgery) { f.entries[1].value = []byte{1, codecSnappy, 2, 0xff, 0xff, 0xff, 0x3f} },
-		"merges":                 func(f *forgery) { f.kind = base.KindMerge },
+		"merges":                 func(f *forgery) { f.kind = sstable.KindMerge },
 		"a tombstone":            func(f *forgery) { f.tombstone = &base.Span{Lower: versionKey(1), Upper: versionKey(2)} },
 		"no stamps":              func(f *forgery) { f.stamp = nil },
 		"stamps that expire it":  func(f *forgery) { f.stamp = func(_, _ []byte) (uint64, uint64) { return 0, 0 } },

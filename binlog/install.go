@@ -223,7 +223,7 @@ func (in *installer) compareNewcomers(s *staged) error {
 func (l *Log) installWhole(s *staged) error {
 	// Only a Base may be overlapping: any other rowset's score could exceed the policy's cap for good.
 	extent := lsm.Extent{
-		First: s.First, Last: s.Last, Path: s.path, Bytes: s.bytes,
+		First: s.First, Last: s.Last, Path: s.path, Offset: s.offset, Bytes: s.bytes,
 		Level: s.level, Overlapping: s.overlapping && s.First == l.floor, Extends: s.extends,
 	}
 	if err := l.family.Install(extent); err != nil {

@@ -4,32 +4,37 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"reflect"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/sstable"
+	"github.com/tidemark/tidemark/sstable"
 	"github.com/tidemark/tidemark/vfs"
 )
 
 // staged is a table in the store's folder that no manifest names yet. After a crash, Open deletes it.
 type staged struct {
 	offer
-	fs       vfs.FS
-	path     string
-	bytes    int64
-	unsynced vfs.File // open from write until sync
+	fs            vfs.FS
+	path          string
+	offset, bytes int64    // of the sstable in the file
+	unsynced      vfs.File // open from write until sync
 }
 
 func newStaged(l *Log, t offer) *staged {
 	return &staged{offer: t, fs: l.store.fs, path: l.family.StagingPath()}
 }
 
-// linkStaged stages a table by a hard link if it can. If not, the result is still to be written.
+// linkStaged stages an sstable by a hard link if it can. If not, the result is still to be written.
 func linkStaged(l *Log, t *offer) (_ *staged, linked bool) {
-	if s := newStaged(l, *t); t.local != nil && s.fs.Link(t.local.extent.Path, s.path) == nil {
-		// On another vfs.FS, the same path may name another file.
-		s.bytes = t.local.extent.Bytes
-		source := staged{fs: t.localFS, path: t.local.extent.Path, bytes: s.bytes}
-		if s.sameTableAs(&source) {
+	if t.local == nil {
+		return newStaged(l, *t), false
+	}
+	extent := t.local.extent
+	source := staged{fs: t.localFS, path: extent.Path, offset: extent.Offset, bytes: extent.Bytes}
+	s := newStaged(l, *t)
+	s.offset, s.bytes = extent.Offset, extent.Bytes
+	if source.fillsItsFile() && s.fs.Link(source.path, s.path) == nil {
+		if s.sameAs(&source) { // On another vfs.FS, the same path may name another file.
 			return s, true
 		}
 		s.discard()
@@ -37,11 +42,17 @@ func linkStaged(l *Log, t *offer) (_ *staged, linked bool) {
 	return newStaged(l, *t), false
 }
 
-// sameTableAs reports whether both files can be read, and hold the same table.
-func (s *staged) sameTableAs(other *staged) (same bool) {
+// fillsItsFile reports whether a link to the file would bring along little else.
+func (s *staged) fillsItsFile() bool {
+	info, err := s.fs.Stat(s.path)
+	return err == nil && s.bytes > info.Size()/2
+}
+
+// sameAs reports whether both sstables can be read, and are the same.
+func (s *staged) sameAs(other *staged) (same bool) {
 	err := s.read(func(ours *sstable.Reader) error {
 		return other.read(func(theirs *sstable.Reader) error {
-			same = ours.Properties().Equal(theirs.Properties())
+			same = reflect.DeepEqual(ours.Properties(), theirs.Properties())
 			return nil
 		})
 	})
@@ -56,7 +67,8 @@ func (s *staged) write(content func(io.Writer) error) error {
 	}
 	s.unsynced = file
 	w := io.NewOffsetWriter(file, 0)
-	if err = content(w); err == nil {
+	err = content(w)
+	if err == nil {
 		s.bytes, err = w.Seek(0, io.SeekCurrent)
 	}
 	if err != nil {
@@ -67,7 +79,8 @@ func (s *staged) write(content func(io.Writer) error) error {
 
 func (s *staged) sync() error {
 	file := s.unsynced
-	if s.unsynced = nil; file == nil {
+	s.unsynced = nil
+	if file == nil {
 		return nil
 	}
 	return firstError(file.Sync(), file.Close())
@@ -88,7 +101,7 @@ func (s *staged) read(use func(*sstable.Reader) error) error {
 		return err
 	}
 	defer file.Close()
-	r, err := sstable.Open(file, s.bytes, fmt.Sprintf("the source's table of versions %v", s.Range), nil)
+	r, err := sstable.Open(io.NewSectionReader(file, s.offset, s.bytes), s.bytes, fmt.Sprintf("the source's table of versions %v", s.Range), nil)
 	if err != nil {
 		return err
 	}
@@ -101,8 +114,8 @@ func (s *staged) audit(visit func(commitID) error) error {
 	return s.read(func(r *sstable.Reader) error {
 		audit := auditor{sequence: newSequence(s.Range)}
 		var lastKey []byte
-		err := r.Verify(func(key []byte, parts [][]byte, kind base.Kind) error {
-			if kind != base.KindSet || len(parts) != 1 {
+		err := r.Verify(func(key []byte, parts [][]byte, kind sstable.Kind) error {
+			if kind != sstable.KindSet || len(parts) != 1 {
 				return corruptf("the source's table of versions %v holds a delete or a merge", s.Range)
 			}
 			lastKey = append(lastKey[:0], key...)
@@ -115,7 +128,7 @@ func (s *staged) audit(visit func(commitID) error) error {
 			return err
 		}
 		p := r.Properties()
-		if p.Tombstones > 0 || !bytes.Equal(p.Bounds.Lower, versionKey(s.First)) || !bytes.Equal(p.Bounds.Upper, base.Successor(lastKey)) ||
+		if p.DeletedRanges > 0 || !bytes.Equal(p.Lower, versionKey(s.First)) || !bytes.Equal(p.Upper, base.Successor(lastKey)) ||
 			len(p.Stamps) == 0 || p.Stamps[0] != s.First || p.Stamps[len(p.Stamps)-1] != s.Last {
 			return corruptf("the source's table of versions %v describes itself wrongly", s.Range)
 		}
@@ -126,7 +139,9 @@ func (s *staged) audit(visit func(commitID) error) error {
 // eachEntry visits some versions of a table that has passed its audit.
 func (s *staged) eachEntry(versions Range, visit func(key, value []byte) error) error {
 	return s.read(func(r *sstable.Reader) error {
-		it, end := r.NewIter(), versionKey(versions.Last+1)
+		it, end := sstable.Iter{Uncached: true}, versionKey(versions.Last+1)
+		it.Reset(r)
+		defer it.Reset(nil)
 		var parts [][]byte
 		for ok := it.SeekGE(versionKey(versions.First)); ok && bytes.Compare(it.Key(), end) < 0; ok = it.Next() {
 			parts, _ = it.Parts(parts[:0])

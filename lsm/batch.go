@@ -3,22 +3,23 @@ package lsm
 import (
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/batch"
+	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 // Batch is writes that [DB.Apply] makes atomically, in the order they were added. It copies its
 // arguments. The zero value is ready, and Apply reports what was wrong with the contents.
 type Batch struct {
-	data     []byte    // As the log stores it.
-	families []*Family // In the order that data names them, without repeats in a row.
-	writes   int
-	err      error
+	writes commit.Batch
+	db     *DB // That of its families; nil while it has none.
+	err    error
 }
 
 // Set stores a value.
-func (b *Batch) Set(f *Family, key, value []byte) { b.add(f, base.KindSet, key, value) }
+func (b *Batch) Set(f *Family, key, value []byte) { b.add(f, sstable.KindSet, key, value) }
 
 // Delete removes a key.
-func (b *Batch) Delete(f *Family, key []byte) { b.add(f, base.KindDelete, key, nil) }
+func (b *Batch) Delete(f *Family, key []byte) { b.add(f, sstable.KindDelete, key, nil) }
 
 // DeleteRange removes the keys in [lower, upper). nil is unbounded.
 func (b *Batch) DeleteRange(f *Family, lower, upper []byte) {
@@ -26,7 +27,8 @@ func (b *Batch) DeleteRange(f *Family, lower, upper []byte) {
 	if size := max(len(lower), len(upper)); size > MaxKeyBytes+1 {
 		b.refuse(base.TooLarge("range bound", size, MaxKeyBytes+1))
 	}
-	if b.use(f) && !(base.Span{Lower: lower, Upper: upper}).Empty() {
+	b.use(f, batch.KindDeleteRange)
+	if !(base.Span{Lower: lower, Upper: upper}).Empty() {
 		b.encode(f, batch.KindDeleteRange, lower, upper)
 	}
 }
@@ -34,9 +36,9 @@ func (b *Batch) DeleteRange(f *Family, lower, upper []byte) {
 // Merge adds an operand, for the family's [Merger] to join with the key's value.
 func (b *Batch) Merge(f *Family, key, operand []byte) {
 	if f != nil && f.opts.Merger == nil {
-		b.refuse(base.Invalid("a merge into family %q, which has no Merger", f.name))
+		b.refuse(base.Invalid("a merge into family %q, which has no Merger", f.Name()))
 	}
-	b.add(f, base.KindMerge, key, operand)
+	b.add(f, sstable.KindMerge, key, operand)
 }
 
 // Append adds the writes of another batch, which may be nil.
@@ -45,55 +47,71 @@ func (b *Batch) Append(other *Batch) {
 		return
 	}
 	b.refuse(other.err)
-	if size := len(b.data) + len(other.data); size > MaxBatchBytes {
+	if other.db != nil {
+		b.belongTo(other.db)
+	}
+	if size := b.Size() + other.Size(); size > MaxBatchBytes {
 		b.refuse(base.TooLarge("batch", size, MaxBatchBytes))
 		return
 	}
-	b.data = append(b.data, other.data...)
-	b.families = append(b.families, other.families...)
-	b.writes += other.writes
+	b.writes.Data = append(b.writes.Data, other.writes.Data...)
+	b.writes.Targets = append(b.writes.Targets, other.writes.Targets...)
+	b.writes.Writes += other.writes.Writes
 }
 
 // Len returns the number of writes in the batch. A range with no key in it is none.
-func (b *Batch) Len() int { return b.writes }
+func (b *Batch) Len() int { return b.writes.Writes }
 
 // Size returns the bytes that the batch counts against [MaxBatchBytes].
-func (b *Batch) Size() int { return len(b.data) }
+func (b *Batch) Size() int { return len(b.writes.Data) }
 
 // Reset empties the batch, and keeps its memory.
 func (b *Batch) Reset() {
-	clear(b.families)
-	*b = Batch{data: b.data[:0], families: b.families[:0]}
+	clear(b.writes.Targets)
+	*b = Batch{writes: commit.Batch{Data: b.writes.Data[:0], Targets: b.writes.Targets[:0]}}
 }
 
-func (b *Batch) add(f *Family, kind base.Kind, key, value []byte) {
+func (b *Batch) add(f *Family, kind sstable.Kind, key, value []byte) {
 	switch {
 	case len(key) > MaxKeyBytes:
 		b.refuse(base.TooLarge("key", len(key), MaxKeyBytes))
 	case len(value) > MaxValueBytes:
 		b.refuse(base.TooLarge("value", len(value), MaxValueBytes))
-	case b.use(f):
-		b.encode(f, kind, key, value)
 	}
+	b.use(f, kind)
+	b.encode(f, kind, key, value)
 }
 
-// use notes that the next write is to f, and reports whether the batch is still sound.
-func (b *Batch) use(f *Family) bool {
+// use notes that the next write is to f.
+func (b *Batch) use(f *Family, kind sstable.Kind) {
 	if f == nil {
 		b.refuse(errForeignFamily)
-	} else if n := len(b.families); n == 0 || b.families[n-1] != f {
-		b.families = append(b.families, f)
-	}
-	return b.err == nil
-}
-
-func (b *Batch) encode(f *Family, kind base.Kind, key, value []byte) {
-	if size := len(b.data) + batch.MaxFramingBytes + len(key) + len(value); size > MaxBatchBytes {
-		b.refuse(base.TooLarge("batch", size, MaxBatchBytes))
 		return
 	}
-	b.data = batch.Append(b.data, kind, f.id, key, value)
-	b.writes++
+	if kind != sstable.KindSet && f.opts.Ordered != nil {
+		b.refuse(base.Invalid("family %q is ordered, so its keys can only be set", f.Name()))
+	}
+	if n := len(b.writes.Targets); n == 0 || b.writes.Targets[n-1] != &f.target {
+		b.belongTo(f.db)
+		b.writes.Targets = append(b.writes.Targets, &f.target)
+	}
+}
+
+func (b *Batch) belongTo(db *DB) {
+	if b.db != nil && b.db != db {
+		b.refuse(errForeignFamily)
+	}
+	b.db = db
+}
+
+func (b *Batch) encode(f *Family, kind sstable.Kind, key, value []byte) {
+	if size := b.Size() + batch.MaxFramingBytes + len(key) + len(value); size > MaxBatchBytes {
+		b.refuse(base.TooLarge("batch", size, MaxBatchBytes))
+	}
+	if b.err == nil {
+		b.writes.Data = batch.Append(b.writes.Data, kind, f.target.ID, key, value)
+		b.writes.Writes++
+	}
 }
 
 func (b *Batch) refuse(err error) {
@@ -104,10 +122,8 @@ func (b *Batch) refuse(err error) {
 
 // check returns why db cannot take the batch.
 func (b *Batch) check(db *DB) error {
-	for _, f := range b.families {
-		if f.db != db {
-			return errForeignFamily
-		}
+	if b.db != nil && b.db != db {
+		return errForeignFamily
 	}
 	return b.err
 }

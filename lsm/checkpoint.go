@@ -6,123 +6,132 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/files"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/walchain"
+	"github.com/tidemark/tidemark/vfs"
 )
 
 // Checkpoint makes a durable copy of the database in dir, which must be absent or empty. The copy
-// holds every earlier write and opens on its own. Tables are hard links where the file system allows.
+// holds every earlier write and opens on its own. Sstables are hard links where the file system allows.
 func (db *DB) Checkpoint(dir string) error {
-	if err := db.enter(); err != nil {
+	if err := db.life.Enter(); err != nil {
 		return err
 	}
-	defer db.calls.Done()
-	if err := db.checkpoint(dir); err != nil {
+	defer db.life.Leave()
+	c := checkpoint{db: db, fs: db.opts.FS}
+	if err := c.make(dir); err != nil {
 		return fmt.Errorf("checkpoint to %s: %w", dir, err)
 	}
 	return nil
 }
 
-func (db *DB) checkpoint(dir string) (err error) {
-	fsys := db.opts.FS
-	if dir, err = resolveDir(fsys, dir); err != nil {
+// checkpoint is a copy in the making.
+type checkpoint struct {
+	db   *DB
+	fs   vfs.FS
+	dir  string
+	made []string // Each path is added before its file is made.
+
+	state  *manifest.State
+	pinned *runs.Pinned
+}
+
+func (c *checkpoint) make(dir string) (err error) {
+	if c.dir, err = files.Resolve(c.fs, dir); err != nil {
 		return err
 	}
-	names, err := fsys.List(dir)
+	names, err := c.fs.List(c.dir)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case len(names) > 0:
 		return fmt.Errorf("the directory is not empty: %w", fs.ErrExist)
-	case err == nil || isNew:
-		err = base.MakeDir(fsys, dir)
-	}
-	if err != nil {
+	case err != nil && !isNew:
 		return err
 	}
-	var made []string
-	if err = db.copyInto(dir, func(name string) { made = append(made, name) }); err == nil {
+	if err := base.MakeDir(c.fs, c.dir); err != nil {
+		return err
+	}
+	err = c.copyAll()
+	if err == nil {
 		return nil
 	}
-	if errors.Is(err, fs.ErrExist) && len(made) > 0 {
-		made = made[:len(made)-1] // Someone else got to that name first.
+	if errors.Is(err, fs.ErrExist) && len(c.made) > 0 {
+		c.made = c.made[:len(c.made)-1] // Someone else got to that name first.
 	}
-	for i := range made { // The manifest goes first, so that what is left never opens.
-		_ = fsys.Remove(filepath.Join(dir, made[len(made)-1-i])) // The first error is the one to report.
+	for _, path := range slices.Backward(c.made) { // The manifest goes first, so that what is left never opens.
+		_ = c.fs.Remove(path) // The first error is the one to report.
 	}
 	if isNew {
-		_ = fsys.Remove(dir) // Likewise.
+		_ = c.fs.Remove(c.dir)
 	}
 	return err
 }
 
-// copyInto tells making the name of each file before it makes it. The manifest comes last, so a
-// copy that is cut short is refused by Open.
-func (db *DB) copyInto(dir string, making func(name string)) error {
-	state, pinned, err := db.copyLog(dir, making)
-	if pinned != nil {
-		defer pinned.Unref()
+// copyAll writes the manifest last, so a copy that is cut short is refused by Open.
+func (c *checkpoint) copyAll() error {
+	err := c.db.flusher.withSlot(c.db.life.Context(), c.copyWAL)
+	if c.pinned != nil {
+		defer c.pinned.Unref()
 	}
 	if err != nil {
 		return err
 	}
-	for _, t := range state.Tables() {
-		making(base.TableFile.Name(t.Number))
-		if err := db.tables.LinkInto(dir, t); err != nil {
+	sizes := c.state.Files()
+	for _, number := range slices.Sorted(maps.Keys(sizes)) {
+		from, to := c.db.library.Path(number), c.newPath(base.SSTableFile, number)
+		if c.fs.Link(from, to) == nil {
+			continue
+		}
+		if err := base.CopyFile(c.fs, from, to, sizes[number]); err != nil {
 			return err
 		}
 	}
-	if err := db.opts.FS.SyncDir(dir); err != nil {
+	if err := base.SyncDir(c.fs, c.dir); err != nil {
 		return err
 	}
-	name := base.ManifestFile.Name(db.tables.NewNumber())
-	making(name)
-	return manifest.Write(db.opts.FS, filepath.Join(dir, name), state)
+	return manifest.Write(c.fs, c.newPath(base.ManifestFile, c.db.dir.NewNumber()), c.state)
 }
 
-// copyLog copies the log as far as it is written, and returns the state that goes with it.
-func (db *DB) copyLog(dir string, making func(name string)) (*manifest.State, *tables.Version, error) {
-	if err := db.flushSlot.acquire(db.life); err != nil {
-		return nil, nil, err
-	}
-	defer db.flushSlot.release()
-	state, pinned, sizes, err := db.cut()
-	for i := 0; i < len(sizes) && err == nil; i++ {
-		name := base.LogFile.Name(db.logFiles[i])
-		making(name)
-		err = base.CopyFile(db.opts.FS, filepath.Join(db.dir, name), filepath.Join(dir, name), sizes[i])
-	}
-	if err == nil && db.failed() != nil { // A failed sync may have lost pages, and then the copy would not open.
-		err = db.verifyLog(state.Log)
-	}
-	return state, pinned, err
+func (c *checkpoint) newPath(t base.FileType, number uint64) string {
+	path := filepath.Join(c.dir, t.Name(number))
+	c.made = append(c.made, path)
+	return path
 }
 
-// cut returns the state, its tables pinned and the sizes of the log files, all of one moment.
-func (db *DB) cut() (state *manifest.State, pinned *tables.Version, sizes []int64, err error) {
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	db.commitMu.Lock()
-	defer db.commitMu.Unlock()
-	for _, number := range db.logFiles {
-		size, err := db.log.Length(number)
-		if err != nil {
-			return nil, nil, nil, err
+// copyWAL pins the state, and copies the WAL as far as it was written at that moment.
+func (c *checkpoint) copyWAL() error {
+	db := c.db
+	var extents []walchain.Extent
+	db.catalog.Inspect(func(state *manifest.State) {
+		c.state = &manifest.State{Header: state.Header, Families: maps.Clone(state.Families)}
+		c.state.Closed = false
+		c.pinned = db.library.Pin(state.Runs())
+		extents, c.state.WAL.Synced = db.wal.Extents()
+	})
+	for _, extent := range extents {
+		from := db.dir.PathOf(base.WALFile, extent.Number)
+		if extent.Bytes < 0 {
+			info, err := c.fs.Stat(from)
+			if err != nil {
+				return err
+			}
+			extent.Bytes = info.Size()
 		}
-		sizes = append(sizes, size)
+		if err := base.CopyFile(c.fs, from, c.newPath(base.WALFile, extent.Number), extent.Bytes); err != nil {
+			return err
+		}
 	}
-	state = &manifest.State{Header: db.state.Header, Families: maps.Clone(db.state.Families)}
-	state.Closed, state.Log.Synced = false, db.log.Written()
-	return state, db.pinAll(), sizes, nil
-}
-
-// pinAll keeps the tables of every family from deletion. It needs db.editMu.
-func (db *DB) pinAll() *tables.Version {
-	var runs []tree.Run
-	for _, stored := range db.state.Sorted() {
-		runs = append(runs, stored.Runs...)
+	// A sync that fails may lose pages while they are copied. The cause is then that failure, and not damage.
+	err := verifyWAL(c.fs, c.dir, walchain.Anchor(c.state.WAL), extents, c.state.WAL.Synced)
+	if errors.Is(err, ErrCorrupt) && !db.opts.ReadOnly {
+		if syncErr := db.wal.Sync(); syncErr != nil {
+			return syncErr
+		}
 	}
-	return db.tables.Pin(runs)
+	return err
 }

@@ -110,7 +110,10 @@ func TestCheckpointAfterAFailedSyncOpensOrFails(t *testing.T) {
 		wantError(t, f.s.Sync(), syscall.EIO)
 		f.s.disk.SetHook(nil)
 		if err := f.s.Checkpoint("copy"); errors.Is(cause, faultfs.ErrSyncLost) {
-			wantError(t, err, lsm.ErrCorrupt, ".wal")
+			wantError(t, err, syscall.EIO, ".wal")
+			if errors.Is(err, lsm.ErrCorrupt) {
+				t.Errorf("the failure of the disk passes for damage: %v", err)
+			}
 		} else {
 			must(t, err)
 			f.expectCopy("copy", "k=v")

@@ -2,83 +2,57 @@ package lsm
 
 import (
 	"errors"
-	"path/filepath"
 
-	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/manifest"
 )
 
 // Close stops background work, syncs and releases the directory. It does not flush: the next Open
-// replays the log. If an earlier failure had stopped writes, Close returns it.
+// replays the WAL. If an earlier failure had stopped writes, Close returns it.
 func (db *DB) Close() error {
-	if !db.stop() {
+	if !db.life.End() {
 		return ErrClosed
 	}
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	db.commitMu.Lock()
-	defer db.commitMu.Unlock()
+	db.life.Wait()
+	db.committer.Close()
 	var err error
 	if !db.opts.ReadOnly {
 		err = db.seal()
-		db.tables.RemoveAllBut(db.state.Tables())
+		db.catalog.Inspect(func(state *manifest.State) {
+			live := state.Files()
+			db.dir.RemoveShared(func(number uint64) bool { return live[number] > 0 })
+		})
 	}
-	return errors.Join(err, db.releaseFiles())
+	return errors.Join(err, db.releaseAll())
 }
 
-// stop refuses new calls and waits for the work under way. It reports whether it was the first to.
-func (db *DB) stop() bool {
-	db.callsMu.Lock()
-	wasClosed := db.closed.Swap(true)
-	db.callsMu.Unlock()
-	if wasClosed {
-		return false
-	}
-	db.end(ErrClosed)
-	db.calls.Wait()
-	return true
-}
-
-// seal records the log's length in a manifest of one record. A closed database so has no tail that
-// could be taken for torn, and any damage to it is refused.
+// seal makes the WAL durable, and has the manifest record its length.
 func (db *DB) seal() error {
-	if err := db.syncLog(); err != nil {
+	if err := db.wal.Sync(); err != nil {
 		return err
 	}
-	if err := db.log.Trim(); err != nil {
+	if err := db.wal.Trim(); err != nil {
 		return err
 	}
-	db.dropReserve()
-	db.state.Closed, db.state.Log.Synced = true, db.log.Written()
-	copyPath := filepath.Join(db.dir, base.ManifestCopyName)
-	if err := base.RemoveFile(db.opts.FS, copyPath); err != nil {
-		return err
-	}
-	if err := manifest.Write(db.opts.FS, copyPath, db.state); err != nil {
-		return err
-	}
-	return db.startManifest()
+	db.dir.AwaitRemovals()
+	db.dir.Reserve.Drop()
+	return db.catalog.Seal()
 }
 
-// releaseFiles closes whatever Open got as far as opening.
-func (db *DB) releaseFiles() (err error) {
-	if db.tables != nil {
-		db.tables.Close() // From here on, letting go of a view deletes nothing.
+// releaseAll frees whatever Open got as far as taking.
+func (db *DB) releaseAll() (err error) {
+	db.dir.StopRemoving() // From here on, letting go of a view deletes nothing.
+	for _, f := range db.families.all() {
+		db.families.remove(f)
 	}
-	for _, f := range db.allFamilies() {
-		db.removeFamily(f)
-		f.memtable = nil
+	db.committer.Close()
+	db.flusher.close()
+	db.packer.close()
+	if db.wal != nil {
+		err = db.wal.Close()
 	}
-	db.frozen, db.active = nil, memtables{}
-	db.reserve.close()
-	if db.log != nil {
-		err = db.log.Close()
+	if db.catalog != nil {
+		err = errors.Join(err, db.catalog.Close())
 	}
-	if db.manifest != nil {
-		err = errors.Join(err, db.manifest.Close())
-	}
-	if db.lock != nil {
-		err = errors.Join(err, db.lock.Close())
-	}
-	return err
+	db.library.Close()
+	return errors.Join(err, db.dir.Close())
 }

@@ -2,33 +2,61 @@ package lsm
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/merge"
-	"github.com/tidemark/tidemark/internal/picker"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/lifetime"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/internal/views"
 )
 
-// Compact flushes, and then rewrites every table that overlaps [lower, upper), so that all of the
+// Compact flushes, and then rewrites every sstable that overlaps [lower, upper), so that all of the
 // range has met the filter and holds nothing deleted or expired. nil is unbounded.
+//
+// Eras stay apart. So where a key has operands in several, only an [OperandFilter] sees the newer ones.
 func (f *Family) Compact(ctx context.Context, lower, upper []byte) error {
 	span := base.Span{Lower: lower, Upper: upper}
 	return f.withJobSlot(ctx, func(ctx context.Context) error {
-		if err := f.db.flush(ctx, func() bool { return true }); err != nil || span.Empty() {
+		if err := f.db.flusher.flush(ctx, always); err != nil || span.Empty() {
 			return err
 		}
-		for _, job := range f.picker.Manual(f.shape(), span) {
-			if err := f.runJob(ctx, job); err != nil {
-				return err
+		var pending map[uint64]bool
+		return f.compactor.runAll(ctx, func(m views.Moment) (*jobs.Job, error) {
+			if pending == nil {
+				pending = map[uint64]bool{}
+				for _, t := range shape.SSTables(m.Runs.Runs) {
+					pending[t.ID] = t.Bounds.Overlaps(span)
+				}
 			}
+			return f.picker.Manual(f.compactor.describe(m), func(t *shape.SSTable) bool { return pending[t.ID] }), nil
+		})
+	})
+}
+
+// Settle does at once the work that the background would do for the family within seconds: the jobs that
+// its policy asks for, and those that free the space of deleted and expired data. It does not flush.
+func (f *Family) Settle(ctx context.Context) error {
+	return f.withJobSlot(ctx, func(ctx context.Context) error {
+		threshold := startPurgingShare
+		err := f.compactor.runAll(ctx, func(m views.Moment) (*jobs.Job, error) {
+			described := f.compactor.describe(m)
+			if job := jobs.Drop(described); job != nil {
+				return job, nil
+			}
+			if job, _ := f.picker.Due(described); job != nil {
+				return job, nil
+			}
+			if job := jobs.Sweep(described, f.picker.Layout()); job != nil || f.opts.Ordered != nil {
+				return job, nil
+			}
+			job, err := surveyGarbage(m, described, f.picker.Layout(), threshold)
+			threshold = keepPurgingShare
+			return job, err
+		})
+		if err != nil {
+			return err
 		}
-		return nil
+		return f.db.packer.pass(ctx, true)
 	})
 }
 
@@ -37,139 +65,35 @@ func (f *Family) withJobSlot(ctx context.Context, run func(context.Context) erro
 	if err := f.db.enterToWrite(); err != nil {
 		return err
 	}
-	defer f.db.calls.Done()
+	defer f.db.life.Leave()
 	if err := context.Cause(f.life); err != nil {
 		return err
 	}
-	ctx, done := within(ctx, f.life)
-	defer done()
-	if err := f.jobs.slot.acquire(ctx); err != nil {
+	ctx, cancel := lifetime.Within(ctx, f.life)
+	defer cancel()
+	if err := f.compactor.slot.acquire(ctx); err != nil {
 		return err
 	}
+	defer f.db.dir.AwaitRemovals()
 	defer f.db.scheduler.wake(f)
-	defer f.jobs.slot.release()
+	defer f.compactor.slot.release()
 	return run(ctx)
 }
 
-func (f *Family) shape() picker.Shape {
-	runs, _ := f.runs()
-	return picker.Shape{
-		Runs: runs, TideMark: f.TideMark(),
-		MustFilter: f.opts.CompactionFilterFactory != nil && f.opts.Stamp == nil,
-		SinceLast: func(level int) time.Duration {
-			if last, ok := f.jobs.lastCompacted[level]; ok {
-				return time.Since(last)
-			}
-			return time.Since(f.jobs.opened)
-		},
-	}
-}
-
-// nextJob needs the job slot, as does all that follows.
-func (f *Family) nextJob() (job *picker.Job, later time.Duration) {
-	shape := f.shape()
-	if job, later = picker.Next(f.picker, shape); job == nil {
-		f.setBacklog(0) // Writers would wait for nothing.
-	} else {
-		f.setBacklog(f.picker.Backlog(shape.Runs))
-	}
-	return job, later
-}
-
-func (f *Family) runJob(ctx context.Context, job *picker.Job) error {
-	db, began := f.db, time.Now()
-	output := db.tables.NewOutput()
-	written, err := f.writeJob(ctx, output, job)
-	if err == nil {
-		err = f.edit(func(stored *manifest.Family) error {
-			stored.Runs = job.Apply(stored.Runs, written)
-			stored.CompactedBytes += tree.Bytes(written)
-			return nil
-		})
-	}
-	if err != nil {
-		output.Discard()
-	} else {
-		f.noteJob(job, tree.Bytes(written), time.Since(began))
-	}
-	// A filter's own error may be ErrClosed too, from something else that it uses.
-	if _, exists := f.runs(); errors.Is(err, ErrClosed) && (!exists || db.closed.Load()) {
-		return err
-	}
-	return db.noteOutcome(ctx, &f.jobs.outcome, fmt.Sprintf("compaction of family %q", f.name), err)
-}
-
-func (f *Family) noteJob(job *picker.Job, written int64, took time.Duration) {
-	switch job.Reason {
-	case picker.ReasonLevel, picker.ReasonQuick:
-		if f.jobs.lastCompacted == nil {
-			f.jobs.lastCompacted = map[int]time.Time{}
-		}
-		f.jobs.lastCompacted[job.FromLevel] = time.Now()
-	case picker.ReasonDrop, picker.ReasonSweep:
-		f.db.flusher.noteExpiry()
-	}
-	f.db.counters.compactions.Add(1)
-	f.db.counters.tableBytes.Add(written)
-	f.db.opts.Logger.Info("compacted", "family", f.name, "reason", string(job.Reason), "level", job.Into.Level,
-		"read", tree.Bytes(job.Rewritten()), "written", written, "linked", tree.Bytes(job.Links),
-		"dropped", tree.Bytes(job.Drops), "took", took)
-}
-
-// writeJob takes the job's merges through one filter, and returns their tables, synced.
-func (f *Family) writeJob(ctx context.Context, output *tables.Output, job *picker.Job) (written []*tree.Table, err error) {
-	if err := context.Cause(ctx); err != nil || len(job.Merges) == 0 {
-		return nil, err
-	}
-	m, err := f.now() // It keeps the inputs, should the family be dropped.
-	if err != nil {
-		return nil, err
-	}
-	defer m.release()
-	defer recoverInto(&err)
-	filter := newJobFilter(f.opts.CompactionFilterFactory, CompactionContext{
-		Family: f.name, OutputLevel: job.Into.Level,
-		Manual: job.Reason == picker.ReasonManual, Bottommost: job.Bottommost(),
-	})
-	defer func() { err = errors.Join(err, filter.close()) }()
-	for _, inputs := range job.Merges {
-		merged, err := f.writeMerge(ctx, output, inputs, job.Older, filter)
+// runAll runs jobs for as long as pick returns one.
+func (c *compactor) runAll(ctx context.Context, pick func(views.Moment) (*jobs.Job, error)) error {
+	for {
+		m, err := c.family.now()
 		if err != nil {
-			return nil, err
+			return err
 		}
-		written = append(written, merged...)
-	}
-	if err := output.Sync(); err != nil || len(written) == 0 {
-		return nil, err
-	}
-	return written, f.db.syncDir()
-}
-
-func (f *Family) writeMerge(
-	ctx context.Context, output *tables.Output, inputs, older []tree.Run, filter jobFilter,
-) ([]*tree.Table, error) {
-	version := f.db.tables.Pin(inputs)
-	defer version.Unref()
-	tombstones, err := version.Tombstones()
-	if err != nil {
-		return nil, err
-	}
-	r := f.newRewriter(ctx, output, older, tombstones)
-	r.filter = filter
-	var it merge.Iter
-	it.Init(version.AppendSources(nil, base.Span{}, true))
-	for found := it.SeekGE(nil); found; found = it.Next() {
-		if err := r.add(it.Key(), it.Parts, it.Kind); err != nil {
-			return nil, err
+		job, err := pick(m)
+		if job == nil {
+			m.Release()
+			return err
+		}
+		if err := c.run(ctx, m, job, c.family.opts.CompactionFilterFactory); err != nil {
+			return err
 		}
 	}
-	if err := it.Err(); err != nil {
-		return nil, err
-	}
-	runs, err := r.finish()
-	written := slices.Concat(runs...)
-	for _, t := range written {
-		t.SweptMark = r.resolver.TideMark
-	}
-	return written, err
 }

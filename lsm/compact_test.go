@@ -30,6 +30,7 @@ func TestSnapshotsOfOneKeyReviveNothing(t *testing.T) {
 		expect(t, asOf{snapshot, f.Family}, "k="+strconv.Itoa(i))
 		must(t, snapshot.Close())
 	}
+	f.s.settle()
 	if tables := f.s.files(".sst"); len(tables) != 1 {
 		t.Errorf("with no snapshot left, the tables are %q", tables)
 	}

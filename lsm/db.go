@@ -1,136 +1,61 @@
 package lsm
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"sync"
+	"cmp"
 	"sync/atomic"
 
-	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/budget"
+	"github.com/tidemark/tidemark/internal/catalog"
+	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/internal/files"
+	"github.com/tidemark/tidemark/internal/lifetime"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/internal/walchain"
 )
 
 // DB is an open database.
 type DB struct {
-	dir    string
-	opts   Options
-	lock   io.Closer
-	tables *tables.Set
-	log    *wal.Log // Never written if read-only.
+	opts Options
+	life *lifetime.Lifetime
 
-	// The locks follow in the order they are taken. A family's job slot comes before all of them.
+	// The parts. Each has its own lock, and docs/architecture.md gives their order.
+	dir       *files.Dir
+	library   *runs.Library
+	wal       *walchain.Chain // Never written if read-only.
+	views     views.Set
+	catalog   *catalog.Catalog
+	budget    *budget.Budget
+	committer *commit.Committer
+	families  registry
 
-	flushSlot slot        // Held to start or delete a log file.
-	frozen    *generation // Being flushed, or left by a flush that failed.
-	logFiles  []uint64    // Not yet flushed, oldest first.
-	reserve   reserve
-
-	editMu   sync.Mutex
-	state    *manifest.State
-	manifest *manifest.Writer // nil if read-only.
-
-	commitMu sync.Mutex
-	commits  commitQueue
-	active   memtables
-
-	viewMu   sync.RWMutex // Guards every family's view too.
-	families map[string]*Family
-	visible  atomic.Uint64 // The sequence number of the last write that reads may see.
-
-	retired   retiredViews
-	throttle  throttle
+	// The background work.
 	flusher   flusher
 	scheduler scheduler
-	counters  counters
+	packer    packer
 
-	life    context.Context // Ends, with the cause ErrClosed, when Close begins.
-	end     context.CancelCauseFunc
-	callsMu sync.Mutex
-	calls   sync.WaitGroup // What Close waits for: background work, and calls that use files.
-	closed  atomic.Bool
-	failure atomic.Pointer[error]
+	sstableBytes, flushes, compactions, snapshots atomic.Int64
 }
 
-// enter registers work that Close waits for. The caller ends it with db.calls.Done.
-func (db *DB) enter() error {
-	db.callsMu.Lock()
-	defer db.callsMu.Unlock()
-	if db.closed.Load() {
-		return ErrClosed
+// Err returns why writes have stopped, or nil. After a failed write or sync of the WAL, the manifest or
+// the directory, they stay stopped until the database is reopened. After Close it returns that failure,
+// or [ErrClosed].
+func (db *DB) Err() error { return cmp.Or(db.dir.Err(), db.life.Err()) }
+
+func (db *DB) checkWritable() error {
+	if err := db.life.Err(); err != nil {
+		return err
 	}
-	db.calls.Add(1)
-	return nil
+	if db.opts.ReadOnly {
+		return ErrReadOnly
+	}
+	return db.dir.Err()
 }
 
-// enterToWrite is enter for work that changes the database.
+// enterToWrite registers a call that changes files, for Close to wait for. db.life.Leave must follow.
 func (db *DB) enterToWrite() error {
 	if err := db.checkWritable(); err != nil {
 		return err
 	}
-	return db.enter()
-}
-
-func (db *DB) checkWritable() error {
-	switch {
-	case db.closed.Load():
-		return ErrClosed
-	case db.opts.ReadOnly:
-		return ErrReadOnly
-	}
-	return db.failed()
-}
-
-// fail stops all writing and deleting until the next Open, since what is on disk is no longer known.
-func (db *DB) fail(cause error) error {
-	db.tables.KeepFiles()
-	err := fmt.Errorf("the database takes no more writes until it is reopened: %w", cause)
-	if db.failure.CompareAndSwap(nil, &err) {
-		db.opts.Logger.Error("writes stopped", "error", cause)
-		db.throttle.wake()
-	}
-	return db.failed()
-}
-
-func (db *DB) failed() error {
-	if err := db.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// slot is a mutex whose waiters can give up.
-type slot chan struct{}
-
-func newSlot() slot { return make(slot, 1) }
-
-func (s slot) acquire(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (s slot) tryAcquire() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s slot) release() { <-s }
-
-// within returns a context that ends with ctx or with life.
-func within(ctx, life context.Context) (_ context.Context, done func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
-	return ctx, func() { stop(); cancel(nil) }
+	return db.life.Enter()
 }

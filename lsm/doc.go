@@ -9,7 +9,7 @@
 //
 // A write that has returned survives the death of the process. After [DB.Sync] it also survives a
 // loss of power. Batches are recovered whole and in order. Every byte read from disk is checked, so
-// damage gives [ErrCorrupt] and never a wrong answer. Once a write to the log or the manifest has
+// damage gives [ErrCorrupt] and never a wrong answer. Once a write to the WAL or the manifest has
 // failed, the database refuses writes until it is reopened; reads go on.
 //
 // # Expiry

@@ -20,7 +20,7 @@ var (
 	// ErrLocked means that the database is open elsewhere.
 	ErrLocked = vfs.ErrLocked
 	// ErrReadOnly means that the call would change a database opened with [Options.ReadOnly].
-	ErrReadOnly = errors.New("database is read-only")
+	ErrReadOnly = base.ErrReadOnly
 	// ErrTooLarge means that an argument is over its limit. Nothing was written.
 	ErrTooLarge = base.ErrTooLarge
 	// ErrIncompatible means that the database has a newer format, or was made with another

@@ -1,28 +1,33 @@
 package lsm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"time"
+	"sync"
 
-	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/catalog"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/picker"
 )
+
+// registry is a database's families.
+type registry struct {
+	changing sync.Mutex // Held to make or drop one, across the manifest's I/O.
+
+	mu     sync.RWMutex
+	byName map[string]*Family
+}
 
 // Family returns the family of that name, and makes it, durably, if it is absent.
 // A name is any string, and never becomes a path.
 func (db *DB) Family(name string) (*Family, error) {
-	if err := db.enter(); err != nil {
+	if err := db.life.Enter(); err != nil {
 		return nil, err
 	}
-	defer db.calls.Done()
-	if f := db.lookup(name); f != nil {
+	defer db.life.Leave()
+	if f := db.families.find(name); f != nil {
 		return f, nil
 	}
 	if len(name) > MaxNameBytes {
@@ -36,9 +41,9 @@ func (db *DB) Family(name string) (*Family, error) {
 
 // Families returns the names of all families, sorted.
 func (db *DB) Families() []string {
-	db.viewMu.RLock()
-	defer db.viewMu.RUnlock()
-	return slices.Sorted(maps.Keys(db.families))
+	db.families.mu.RLock()
+	defer db.families.mu.RUnlock()
+	return slices.Sorted(maps.Keys(db.families.byName))
 }
 
 // DropFamily deletes a family and its data, durably, or gives [ErrNotFound]. Its [Family] gives
@@ -47,139 +52,90 @@ func (db *DB) DropFamily(name string) error {
 	if err := db.enterToWrite(); err != nil {
 		return err
 	}
-	defer db.calls.Done()
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	f := db.lookup(name)
+	defer db.life.Leave()
+	defer db.dir.AwaitRemovals()
+	db.families.changing.Lock()
+	defer db.families.changing.Unlock()
+	f := db.families.find(name)
 	if f == nil {
 		return fmt.Errorf("family %.*q: %w", MaxNameBytes, name, ErrNotFound)
 	}
-	if err := db.syncLog(); err != nil {
+	err := db.catalog.Edit(catalog.Any, func(d *catalog.Draft) error {
+		d.Drop(f.target.ID)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	if err := db.record(manifest.Edit{Header: db.state.Header, Dropped: []uint32{f.id}}); err != nil {
-		return err
-	}
-	db.commitMu.Lock()
-	f.dropped = true
-	db.commitMu.Unlock()
-	db.removeFamily(f)
+	db.families.remove(f)
 	db.flusher.noteExpiry()
 	return nil
 }
 
 func (db *DB) createFamily(name string) (*Family, error) {
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	if f := db.lookup(name); f != nil {
+	db.families.changing.Lock()
+	defer db.families.changing.Unlock()
+	if f := db.families.find(name); f != nil {
 		return f, nil
 	}
-	edit := manifest.Edit{Header: db.state.Header}
-	if edit.NextFamily == math.MaxUint32 {
-		return nil, fmt.Errorf("%w: the database has made %d families", ErrTooLarge, edit.NextFamily)
-	}
-	stored := manifest.Family{Info: manifest.Info{ID: edit.NextFamily, Name: manifest.Text(name)}}
-	f, err := db.newFamily(&stored.Info)
+	info := manifest.Info{Name: manifest.Text(name)}
+	f, err := configureFamily(db, &info)
 	if err != nil {
 		return nil, err
 	}
-	edit.NextFamily, edit.Families = edit.NextFamily+1, []manifest.Family{stored}
-	if err := db.syncLog(); err != nil {
-		return nil, err
-	}
-	if err := db.record(edit); err != nil {
-		return nil, err
-	}
-	db.addFamily(f, stored)
-	return f, nil
-}
-
-// newFamily asks for a family's options, checks them against what is stored, and fills in the rest.
-func (db *DB) newFamily(stored *manifest.Info) (*Family, error) {
-	f := &Family{db: db, id: stored.ID, name: string(stored.Name)}
-	f.jobs.slot, f.jobs.opened = newSlot(), time.Now()
-	if err := f.configure(stored); err != nil {
-		return nil, fmt.Errorf("family %q: %w", f.name, err)
-	}
-	return f, nil
-}
-
-func (f *Family) configure(stored *manifest.Info) (err error) {
-	defer recoverInto(&err)
-	f.opts = f.db.opts.Family(f.name)
-	if ordered := f.opts.Ordered; ordered != nil {
-		tiered, _ := f.opts.Policy.(compaction.Tiered)
-		f.opts.Policy = picker.Versioned{Tiered: tiered, Marked: ordered.NeedsFilter}
-		f.opts.Stamp = func(key, _ []byte) (uint64, uint64) { return ordered.Position(key), ordered.Position(key) }
-	}
-	if f.picker, err = picker.New(f.opts.Policy, f.db.opts.scaleBytes()); err != nil {
+	err = db.catalog.Edit(catalog.Any, func(d *catalog.Draft) (err error) {
+		f.target.ID, err = d.Add(info)
 		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return f.opts.reconcile(stored, f.db.opts.ReadOnly)
+	db.families.add(f)
+	return f, nil
 }
 
-func (o FamilyOptions) reconcile(stored *manifest.Info, readOnly bool) error {
-	policy, merger := compaction.Leveled{}.Name(), manifest.Text("")
-	if o.Policy != nil {
-		policy = o.Policy.Name()
-	} else if readOnly {
-		policy = stored.Policy
+// add connects a family to the view that the catalog has given it.
+func (r *registry) add(f *Family) {
+	f.life, f.end = context.WithCancelCause(f.db.life.Context())
+	f.target.Slot = f.db.views.Slot(f.target.ID)
+	f.target.Compaction.Life = f.life
+	f.target.OnDelete = f.noteDelete
+	f.target.WatchForDeletes()
+	if f.opts.Merger != nil {
+		f.target.Join = f.joinOperands
 	}
-	if o.Merger != nil {
-		merger = manifest.Text(o.Merger.Name())
-	} else if readOnly {
-		merger = stored.Merger
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byName == nil {
+		r.byName = map[string]*Family{}
 	}
-	switch {
-	case o.Merger != nil && merger == "":
-		return base.Invalid("the merger, a %T, has an empty name", o.Merger)
-	case stored.Policy != "" && stored.Policy != policy:
-		return fmt.Errorf("%w: its policy is %q, not %q", ErrIncompatible, stored.Policy, policy)
-	case stored.Merger != "" && stored.Merger != merger:
-		return fmt.Errorf("%w: its merger is %q, not %q", ErrIncompatible, stored.Merger, merger)
-	case stored.TideMark > 0 && o.Stamp == nil && !readOnly:
-		return fmt.Errorf("%w: it has a tide mark, and the options have no Stamp", ErrIncompatible)
+	r.byName[f.Name()] = f
+}
+
+func (r *registry) remove(f *Family) {
+	r.mu.Lock()
+	delete(r.byName, f.Name())
+	r.mu.Unlock()
+	f.end(f.errDropped())
+	f.db.scheduler.stopTimer(f)
+}
+
+func (r *registry) find(name string) *Family {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.byName[name]
+}
+
+// withID returns the family of that name, unless it was dropped and another has taken the name.
+func (r *registry) withID(name string, id uint32) *Family {
+	if f := r.find(name); f != nil && f.target.ID == id {
+		return f
 	}
-	stored.Policy, stored.Merger = policy, merger
 	return nil
 }
 
-func (db *DB) addFamily(f *Family, stored manifest.Family) {
-	f.life, f.end = context.WithCancelCause(db.life)
-	f.tideMark.Store(stored.TideMark)
-	f.view = &view{family: f, version: db.tables.Pin(stored.Runs)}
-	f.view.refs.Store(1)
-	db.viewMu.Lock()
-	defer db.viewMu.Unlock()
-	db.families[f.name] = f
+func (r *registry) all() []*Family {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.byName))
 }
-
-func (db *DB) removeFamily(f *Family) {
-	db.viewMu.Lock()
-	last := f.view
-	f.view = nil
-	delete(db.families, f.name)
-	db.viewMu.Unlock()
-	last.retire()
-	f.end(f.errDropped())
-	db.scheduler.wakeAfter(f, 0)
-}
-
-func (f *Family) errDropped() error {
-	return fmt.Errorf("family %q was dropped: %w", f.name, ErrClosed)
-}
-
-func (db *DB) lookup(name string) *Family {
-	db.viewMu.RLock()
-	defer db.viewMu.RUnlock()
-	return db.families[name]
-}
-
-// allFamilies returns the families in order of creation.
-func (db *DB) allFamilies() []*Family {
-	db.viewMu.RLock()
-	defer db.viewMu.RUnlock()
-	return slices.SortedFunc(maps.Values(db.families), compareFamilies)
-}
-
-func compareFamilies(a, b *Family) int { return cmp.Compare(a.id, b.id) }

@@ -3,34 +3,28 @@ package lsm
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
-	"github.com/tidemark/tidemark/internal/memtable"
-	"github.com/tidemark/tidemark/internal/picker"
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/views"
 )
 
 // Family is one sorted map in a database. Empty keys and empty values are legal.
 type Family struct {
 	db     *DB
-	id     uint32
-	name   string
 	opts   FamilyOptions
-	picker picker.Picker
+	picker jobs.Picker
+	target commit.Target
 
 	life context.Context // Ends when the family is dropped or the database closed.
 	end  context.CancelCauseFunc
 
-	memtable  *memtable.Memtable // Takes the writes; nil until the first. Guarded by db.commitMu.
-	republish bool               // Its view lacks the memtable or a range delete. Likewise.
-	dropped   bool               // Likewise.
-
-	view     *view // Guarded by db.viewMu; nil once dropped or closed.
-	tideMark atomic.Uint64
-	jobs     familyJobs
+	compactor compactor
 }
 
 // Name returns the family's name.
-func (f *Family) Name() string { return f.name }
+func (f *Family) Name() string { return f.target.Name }
 
 // Get returns a copy of key's value, or [ErrNotFound].
 func (f *Family) Get(key []byte) ([]byte, error) {
@@ -38,8 +32,8 @@ func (f *Family) Get(key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer m.release()
-	return m.get(key)
+	defer m.Release()
+	return f.get(m, key)
 }
 
 // VisitParts gives visit the stored parts of key, until it returns false: the merge operands, newest
@@ -50,8 +44,8 @@ func (f *Family) VisitParts(key []byte, visit func(part []byte) bool) error {
 	if err != nil {
 		return err
 	}
-	defer m.release()
-	_, err = m.visitParts(key, visit)
+	defer m.Release()
+	_, err = m.Get(key, visit)
 	return err
 }
 
@@ -61,8 +55,25 @@ func (f *Family) NewIter(lower, upper []byte) (*Iter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newIter(m, lower, upper), nil
+	return f.newIter(m, lower, upper), nil
 }
+
+// now returns the family as it is, for the caller to release.
+func (f *Family) now() (views.Moment, error) {
+	m, exists := f.db.views.Now(f.target.Slot)
+	if err := f.db.life.Err(); err != nil {
+		if exists {
+			m.Release()
+		}
+		return views.Moment{}, err
+	}
+	if !exists {
+		return views.Moment{}, f.errDropped()
+	}
+	return m, nil
+}
+
+func (f *Family) errDropped() error { return base.Dropped(f.Name()) }
 
 // Set stores a value.
 func (f *Family) Set(key, value []byte) error {
@@ -82,7 +93,7 @@ var singleWrites = sync.Pool{New: func() any { return new(Batch) }}
 
 func (f *Family) applySingle(b *Batch) error {
 	err := f.db.Apply(b)
-	if cap(b.data) <= maxGroupBytes {
+	if cap(b.writes.Data) <= commit.MaxGroupBytes {
 		b.Reset()
 		singleWrites.Put(b)
 	}

@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"errors"
 	"fmt"
 	"io"
 )
@@ -15,7 +16,7 @@ type CompactionFilterFactory interface {
 type CompactionContext struct {
 	Family      string
 	OutputLevel int
-	// Manual is set for [Family.Compact], and Bottommost if no older table can hold the job's keys.
+	// Manual is set for [Family.Compact], and Bottommost if no older sstable can hold the job's keys.
 	Manual, Bottommost bool
 }
 
@@ -24,7 +25,8 @@ type CompactionContext struct {
 // the very job that makes it.
 //
 // If the filter has a method Close() error, it is called at the end of the job. If that fails, or
-// the filter panics, the job fails, and nothing that it decided takes effect.
+// the filter panics, the job fails, and nothing that it decided takes effect. After five such jobs in a
+// row in the background, one runs with no filter.
 type CompactionFilter interface {
 	// Filter must not change or keep its arguments. The bytes are the new value, for Change.
 	Filter(key, value []byte) (Decision, []byte)
@@ -53,12 +55,25 @@ type jobFilter struct {
 	operands OperandFilter
 }
 
-func newJobFilter(factory CompactionFilterFactory, ctx CompactionContext) (f jobFilter) {
+// filterError is a failure of the user's filter, and not of the disk.
+type filterError struct{ error }
+
+func (e filterError) Unwrap() error { return e.error }
+
+// withFilter runs a job's work with a new filter from factory, which may be nil, and then closes the filter.
+func withFilter(factory CompactionFilterFactory, ctx CompactionContext, work func(jobFilter) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.Join(err, filterError{fmt.Errorf("panic: %v", cause)})
+		}
+	}()
+	var f jobFilter
 	if factory != nil {
 		f.values = factory.NewCompactionFilter(ctx)
 		f.operands, _ = f.values.(OperandFilter)
 	}
-	return f
+	defer func() { err = errors.Join(err, f.close()) }()
+	return work(f)
 }
 
 // apply returns what is left of a whole value or an operand.
@@ -77,13 +92,13 @@ func (f *jobFilter) apply(key, value []byte, whole bool) (left []byte, kept bool
 	case Change:
 		return left, true, nil
 	}
-	return nil, false, fmt.Errorf("the compaction filter returned the unknown decision %d", decision)
+	return nil, false, filterError{fmt.Errorf("the compaction filter returned the unknown decision %d", decision)}
 }
 
 func (f *jobFilter) close() error {
 	if closer, ok := f.values.(io.Closer); ok {
 		if err := closer.Close(); err != nil {
-			return fmt.Errorf("closing the compaction filter: %w", err)
+			return filterError{fmt.Errorf("closing the compaction filter: %w", err)}
 		}
 	}
 	return nil

@@ -7,150 +7,169 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/memtable"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/catalog"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/memtable"
 )
 
-// Flush writes all memtables to tables, durably, and deletes the log that held them.
+// Flush writes all memtables to sstables, durably, and deletes the WAL that held them.
 func (db *DB) Flush() error {
 	if err := db.enterToWrite(); err != nil {
 		return err
 	}
-	defer db.calls.Done()
-	return db.flush(db.life, func() bool { return true })
+	defer db.life.Leave()
+	defer db.dir.AwaitRemovals()
+	return db.flusher.flush(db.life.Context(), always)
 }
+
+// StartFlush has the writes so far flushed in the background, and apart from all later ones. It waits only
+// for a flush that is under way. A writer whose keys rise in stages can so keep its sstables from overlapping.
+func (db *DB) StartFlush() error {
+	if err := db.enterToWrite(); err != nil {
+		return err
+	}
+	defer db.life.Leave()
+	defer db.budget.AskForFlush()
+	return db.flusher.withSlot(db.life.Context(), func() error { return db.flusher.freezeIf(db.life.Context(), always) })
+}
+
+func always() bool { return true }
 
 // flush finishes what an earlier flush left, and then flushes the active memtables if they are due.
-func (db *DB) flush(ctx context.Context, due func() bool) (err error) {
-	if err := db.flushSlot.acquire(ctx); err != nil {
-		return err
-	}
-	defer db.flushSlot.release()
-	defer func() {
-		if err != nil {
-			db.flusher.wake() // It retries until the frozen memtables are written.
-		}
-	}()
-	if db.frozen != nil {
-		if err := db.flushFrozen(ctx); err != nil {
+func (fl *flusher) flush(ctx context.Context, due func() bool) error {
+	err := fl.withSlot(ctx, func() error {
+		if err := fl.freezeIf(ctx, due); err != nil {
 			return err
 		}
-	}
-	if err := db.failed(); err != nil || db.throttle.activeBytes.Load() == 0 || !due() {
-		return err
-	}
-	if err := db.freeze(); err != nil {
-		return db.noteFlush(ctx, err)
-	}
-	return db.flushFrozen(ctx)
-}
-
-// flushFrozen needs the flush slot.
-func (db *DB) flushFrozen(ctx context.Context) error {
-	began, output := time.Now(), db.tables.NewOutput()
-	written, err := db.writeGeneration(ctx, output)
-	if err == nil {
-		err = db.installGeneration(written)
-	}
+		return fl.writeFrozen(ctx)
+	})
 	if err != nil {
-		output.Discard()
-		return db.noteFlush(ctx, err)
+		fl.db.budget.AskForFlush() // The background goroutine retries until the frozen memtables are written.
 	}
-	var size int64
-	for _, runs := range written {
-		size += tree.Bytes(slices.Concat(runs...))
-	}
-	if families := len(db.frozen.families); families > 0 {
-		db.counters.flushes.Add(1)
-		db.counters.tableBytes.Add(size)
-		db.opts.Logger.Info("flushed", "families", families, "bytes", size, "took", time.Since(began))
-	}
-	flushedLogs := slices.Index(db.logFiles, db.frozen.nextLog)
-	db.log.Release(db.frozen.nextLog)
-	db.frozen = nil
-	db.throttle.frozenBytes.Store(0)
-	err = db.noteFlush(ctx, nil)
-	for _, number := range db.logFiles[:flushedLogs] {
-		db.tables.Remove(base.LogFile.Path(db.dir, number))
-	}
-	db.logFiles = db.logFiles[flushedLogs:]
-	db.growReserve()
 	return err
 }
 
-// noteFlush tells waiting writers how a flush went.
-func (db *DB) noteFlush(ctx context.Context, err error) error {
-	return db.noteOutcome(ctx, &db.flusher.outcome, "flush", err)
+// withSlot runs work while no flush starts or releases a WAL file.
+func (fl *flusher) withSlot(ctx context.Context, work func() error) error {
+	if err := fl.slot.acquire(ctx); err != nil {
+		return err
+	}
+	defer fl.slot.release()
+	return work()
 }
 
-// writeGeneration returns the new runs of each frozen family, synced.
-func (db *DB) writeGeneration(ctx context.Context, output *tables.Output) ([][][]*tree.Table, error) {
-	written := make([][][]*tree.Table, len(db.frozen.families))
-	for i, f := range db.frozen.families {
-		var err error
-		if written[i], err = f.writeMemtable(ctx, output, db.frozen.memtables[i]); err != nil {
-			return nil, fmt.Errorf("family %q: %w", f.name, err)
+// freezeIf needs the slot, as does all that follows.
+func (fl *flusher) freezeIf(ctx context.Context, due func() bool) error {
+	if err := fl.writeFrozen(ctx); err != nil {
+		return err
+	}
+	if err := fl.db.dir.Err(); err != nil || fl.db.budget.ActiveBytes() == 0 || !due() {
+		return err
+	}
+	if err := fl.freeze(); err != nil {
+		return fl.noteTry(ctx, err)
+	}
+	return nil
+}
+
+func (fl *flusher) freeze() (err error) {
+	fl.frozen, err = fl.db.committer.Freeze()
+	return err
+}
+
+// writeFrozen writes the frozen memtables, if there are any, into one file.
+func (fl *flusher) writeFrozen(ctx context.Context) error {
+	if fl.frozen == nil {
+		return nil
+	}
+	db, began := fl.db, time.Now()
+	output := db.library.NewOutput()
+	written, err := fl.writeFamilies(ctx, output)
+	if err == nil {
+		err = db.catalog.Edit(catalog.Flush, func(d *catalog.Draft) error { return fl.install(d, written) })
+	}
+	output.Close()
+	if err != nil {
+		db.dir.AwaitRemovals() // A full disk needs the room back.
+		return fl.noteTry(ctx, err)
+	}
+	var size int64
+	for _, w := range written {
+		size += shape.Bytes(slices.Concat(w.runs...))
+		w.family.askForSurvey()
+	}
+	if families := len(fl.frozen.Targets); families > 0 {
+		db.flushes.Add(1)
+		db.sstableBytes.Add(size)
+		db.opts.Logger.Info("flushed", "families", families, "bytes", size, "took", time.Since(began))
+	}
+	db.wal.Release(fl.frozen.NextWAL)
+	fl.frozen.Retire()
+	fl.frozen = nil
+	db.budget.FreeFrozen()
+	return fl.noteTry(ctx, nil)
+}
+
+// noteTry tells waiting writers how a flush went.
+func (fl *flusher) noteTry(ctx context.Context, err error) error {
+	return fl.db.noteTry(ctx, &fl.db.budget.Flushing, "flush", err)
+}
+
+// flushed is what a flush wrote for one family.
+type flushed struct {
+	family *Family
+	runs   [][]*shape.SSTable
+}
+
+func (fl *flusher) writeFamilies(ctx context.Context, output *runs.Output) (written []flushed, err error) {
+	sstables := 0
+	for i, target := range fl.frozen.Targets {
+		f := fl.db.families.withID(target.Name, target.ID)
+		if f == nil {
+			continue
 		}
+		runs, err := f.writeMemtable(ctx, output, fl.frozen.Layers[i].View)
+		if err != nil {
+			return nil, fmt.Errorf("family %q: %w", f.Name(), err)
+		}
+		written = append(written, flushed{f, runs})
+		sstables += len(runs)
 	}
-	if err := output.Sync(); err != nil {
-		return nil, err
+	if sstables == 0 {
+		return written, fl.db.dir.Sync() // The manifest is about to name the new WAL file.
 	}
-	return written, db.syncDir() // Also with no table, for the name of the new log file.
+	return written, output.Finish()
 }
 
-func (f *Family) writeMemtable(ctx context.Context, output *tables.Output, frozen memtable.View) (_ [][]*tree.Table, err error) {
-	defer recoverInto(&err)
-	runs, exists := f.runs()
+func (f *Family) writeMemtable(ctx context.Context, output *runs.Output, frozen memtable.View) ([][]*shape.SSTable, error) {
+	m, exists := f.db.views.Now(f.target.Slot)
 	if !exists {
 		return nil, nil
 	}
-	r := f.newRewriter(ctx, output, runs, frozen.Tombstones())
+	older := m.Runs.Runs
+	m.Release()
+	r := f.newRewriter(ctx, output, older, base.AppendSpans(nil, frozen.DeletedRanges(nil)))
 	if err := frozen.Each(r.add); err != nil {
 		return nil, err
 	}
 	return r.finish()
 }
 
-// runs returns the family's runs without pinning their files.
-func (f *Family) runs() (_ []tree.Run, exists bool) {
-	f.db.viewMu.RLock()
-	defer f.db.viewMu.RUnlock()
-	if f.view == nil {
-		return nil, false
-	}
-	return f.view.version.Runs, true
-}
-
-// installGeneration adds the runs and moves the start of the log in one edit, so that replay never
-// applies a merge twice. The log needs no sync: the tables hold all of it up to the freeze.
-func (db *DB) installGeneration(written [][][]*tree.Table) error {
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	edit := manifest.Edit{Header: db.state.Header}
-	edit.Log.First, edit.Log.Start = db.frozen.nextLog, db.frozen.nextStart
-	var changed []*Family
-	for i, f := range db.frozen.families {
-		stored, exists := f.stored()
-		if !exists {
-			for _, t := range slices.Concat(written[i]...) {
-				db.tables.Remove(db.tables.Path(t))
-			}
+// install adds the runs and moves the start of the WAL in one edit, so that replay never applies a merge twice.
+func (fl *flusher) install(d *catalog.Draft, written []flushed) error {
+	d.WAL.First, d.WAL.Start = fl.frozen.NextWAL, fl.frozen.NextStart
+	for _, w := range written {
+		stored := d.Family(w.family.target.ID)
+		if stored == nil {
 			continue
 		}
-		for _, run := range written[i] {
-			stored.Runs = append(stored.Runs, tree.Run{ID: tree.NextID(stored.Runs), Tables: run})
-			stored.FlushedBytes += tree.Bytes(run)
+		firstID := shape.NextID(stored.Runs)
+		for i, sstables := range w.runs {
+			stored.Runs = append(stored.Runs, shape.Run{ID: firstID + uint64(i), SSTables: sstables})
+			stored.FlushedBytes += shape.Bytes(sstables)
 		}
-		stored.Runs = f.picker.Arrange(stored.Runs)
-		changed, edit.Families = append(changed, f), append(edit.Families, stored)
-	}
-	if err := db.record(edit); err != nil {
-		return err
-	}
-	for i, f := range changed {
-		f.publishEdit(edit.Families[i], true)
+		stored.Runs = w.family.picker.Arrange(stored.Runs)
 	}
 	return nil
 }

@@ -4,81 +4,86 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/internal/manifest"
+	"github.com/tidemark/tidemark/internal/shape"
 )
 
 const (
-	// After data has expired and reclaimDelay has passed, the log is flushed if it is over one
-	// reclaimShare-th of the tables. Else an idle database would keep expired entries in its log.
+	// Once data has died and reclaimDelay has passed, the WAL is flushed if it is over one reclaimShare-th
+	// of the sstables. Else an idle database would keep that data in its WAL.
 	reclaimDelay = 2 * time.Second
 	reclaimShare = 4
+	// Deletes alone do that only to a WAL of this size, since they may come at any time.
+	minReclaimBytes = 64 << 10
 )
 
-// flusher is how the rest of the database talks to the goroutine that flushes.
+// flusher turns frozen memtables into runs. flush.go has the work, and this file when it is done.
 type flusher struct {
-	wanted  chan struct{}
-	expired atomic.Bool
-	outcome outcome
+	db *DB
+
+	slot   slot               // Held to start or release a WAL file. It guards frozen.
+	frozen *commit.Generation // Being flushed, or left by a flush that failed.
+
+	expired, deleted atomic.Bool // Since the last reclaim.
 }
 
-func (f *flusher) wake() {
-	select {
-	case f.wanted <- struct{}{}:
-	default:
-	}
+func (fl *flusher) init(db *DB) {
+	fl.db = db
+	fl.slot = newSlot()
 }
 
-// noteExpiry says that data has expired, and that the log may hold some of it.
-func (f *flusher) noteExpiry() {
-	f.expired.Store(true)
-	f.wake()
+// noteExpiry says that data has expired or was dropped, and that the WAL may hold some of it.
+func (fl *flusher) noteExpiry() {
+	fl.expired.Store(true)
+	fl.db.budget.AskForFlush()
 }
 
-// charge counts memory that writes took, and asks for a flush when they pass half of the budget.
-func (db *DB) charge(bytes int) {
-	half := db.flushBytes()
-	if now := db.throttle.activeBytes.Add(int64(bytes)); now >= half && now-int64(bytes) < half {
-		db.flusher.wake()
-	}
+// noteDelete is noteExpiry for deletes.
+func (fl *flusher) noteDelete() {
+	fl.deleted.Store(true)
+	fl.db.budget.AskForFlush()
 }
 
-func (db *DB) flushBytes() int64 { return (db.opts.MemtableBytes + 1) / 2 }
-
-func (db *DB) flushWhenDue() {
-	defer db.calls.Done()
+// run flushes whenever that is due, until the database closes or fails.
+func (fl *flusher) run() {
+	db, life := fl.db, fl.db.life.Context()
 	var retry backoff
 	var reclaim <-chan time.Time
-	reclaiming := false
-	due := func() bool {
-		return db.throttle.activeBytes.Load() >= db.flushBytes() || reclaiming && db.logOutweighsTables()
-	}
+	reclaimFrom := int64(-1) // The size of the WAL above which a reclaim is due, or -1 for none.
+	due := func() bool { return db.budget.IsFlushDue() || reclaimFrom >= 0 && fl.walOutweighsSSTables(reclaimFrom) }
 	for db.checkWritable() == nil {
 		began := time.Now()
-		if err := db.flush(db.life, due); err != nil {
-			select {
-			case <-time.After(retry.next(time.Since(began))):
-			case <-db.life.Done():
-			}
+		if err := fl.flush(life, due); err != nil {
+			sleep(life, retry.next(time.Since(began)))
 			continue
 		}
-		retry, reclaiming = backoff{}, false
-		if reclaim == nil && db.flusher.expired.Swap(false) {
+		retry, reclaimFrom = backoff{}, -1
+		if reclaim == nil && (fl.expired.Load() || fl.deleted.Load()) {
 			reclaim = time.After(reclaimDelay)
 		}
 		select {
-		case <-db.flusher.wanted:
+		case <-db.budget.FlushDue:
 		case <-reclaim:
-			reclaim, reclaiming = nil, true
-		case <-db.life.Done():
+			reclaim, reclaimFrom = nil, minReclaimBytes
+			fl.deleted.Store(false)
+			if fl.expired.Swap(false) {
+				reclaimFrom = 0
+			}
+		case <-life.Done():
 		}
 	}
 }
 
-func (db *DB) logOutweighsTables() bool {
-	db.editMu.Lock()
-	defer db.editMu.Unlock()
-	return db.logBytes() > tree.Bytes(db.state.Tables())/reclaimShare
+func (fl *flusher) walOutweighsSSTables(minBytes int64) bool {
+	var sstableBytes int64
+	fl.db.catalog.Inspect(func(state *manifest.State) { sstableBytes = shape.Bytes(state.SSTables()) })
+	return fl.db.wal.Bytes() > max(sstableBytes/reclaimShare, minBytes)
 }
 
-// logBytes needs db.editMu.
-func (db *DB) logBytes() int64 { return int64(db.log.Written() - db.state.Log.Start) }
+// close frees the frozen memtables. The background work must have ended.
+func (fl *flusher) close() {
+	if fl.frozen != nil {
+		fl.frozen.Retire()
+	}
+}

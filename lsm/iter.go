@@ -5,39 +5,42 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
+	"github.com/tidemark/tidemark/internal/views"
 )
 
 // Iter walks a range of a family's keys in order, as they were when it was made. A move reports
-// whether it found a key; when one does not, check [Iter.Err]. It must be closed.
+// whether it found a key; when one does not, check [Iter.Err]. It must be closed, or the
+// memory and files that it reads are never freed.
 type Iter struct {
-	db       *DB
-	view     *view // nil once closed, or if there is nothing to read.
+	family   *Family
+	moment   views.Moment // Zero once closed, or if there is nothing to read.
 	span     base.Span
 	merged   merge.Iter
 	resolver merge.Resolver
 
-	position   position
+	place      place
 	key, value []byte
 	seekKey    []byte
+	skipped    skipped
 	err        error
 	closed     bool
 }
 
-type position int8
+type place int8
 
 const (
-	unmoved position = iota
+	unmoved place = iota
 	beforeFirst
 	atKey
 	afterLast
 )
 
 // newIter takes over the moment.
-func newIter(m moment, lower, upper []byte) *Iter {
-	it := &Iter{db: m.family.db, view: m.view, resolver: m.family.resolver(m.tideMark)}
-	it.span = base.Span{Lower: lower, Upper: upper}.Clone()
+func (f *Family) newIter(m views.Moment, lower, upper []byte) *Iter {
+	it := &Iter{family: f, moment: m, resolver: f.resolver(m.Info.TideMark), span: base.Span{Lower: lower, Upper: upper}.Clone()}
 	if !it.span.Empty() {
-		it.merged.Init(m.version.AppendSources(m.appendMemtables(make([]merge.Source, 0, 8)), it.span, false))
+		f.target.NoteIterator()
+		it.merged.Init(m.AppendSources(make([]merge.Source, 0, 8), it.span))
 	}
 	return it
 }
@@ -71,21 +74,22 @@ func (it *Iter) SeekLT(key []byte) bool {
 
 // Next moves to the next key. On a new iterator, or one that ran off the start, it is First.
 func (it *Iter) Next() bool {
-	if it.position == atKey {
+	if it.place == atKey {
 		return it.usable() && it.forward(it.merged.Next())
 	}
-	return it.usable() && it.position != afterLast && it.First()
+	return it.usable() && it.place != afterLast && it.First()
 }
 
 // Prev moves to the previous key. On a new iterator, or one that ran off the end, it is Last.
 func (it *Iter) Prev() bool {
-	if it.position == atKey {
+	if it.place == atKey {
 		return it.usable() && it.backward(it.merged.Prev())
 	}
-	return it.usable() && it.position != beforeFirst && it.Last()
+	return it.usable() && it.place != beforeFirst && it.Last()
 }
 
-// Key returns the current key, or nil if there is none. It holds until the next move, and must not be changed.
+// Key returns the current key, or nil if there is none. It must not be changed, and after the next move
+// or Close it may hold other bytes.
 func (it *Iter) Key() []byte { return it.key }
 
 // Value returns the current value, on the same terms as Key.
@@ -99,10 +103,11 @@ func (it *Iter) Close() error {
 	if it.closed {
 		return ErrClosed
 	}
-	if it.view != nil {
-		it.view.release()
+	it.merged.Close()
+	if it.moment.View != nil {
+		it.moment.Release()
 	}
-	*it = Iter{db: it.db, err: it.err, closed: true}
+	*it = Iter{family: it.family, err: it.err, closed: true}
 	return it.err
 }
 
@@ -113,8 +118,9 @@ func (it *Iter) own(key []byte) []byte {
 }
 
 func (it *Iter) usable() bool {
-	if it.err == nil && (it.closed || it.db.closed.Load()) {
-		it.err, it.key, it.value = ErrClosed, nil, nil
+	if it.err == nil && (it.closed || it.family.db.life.Err() != nil) {
+		it.err = ErrClosed
+		it.key, it.value = nil, nil
 	}
 	return it.err == nil
 }
@@ -122,8 +128,10 @@ func (it *Iter) usable() bool {
 func (it *Iter) forward(found bool) bool {
 	for ; found && !it.span.Above(it.merged.Key()); found = it.err == nil && it.merged.Next() {
 		if it.land() {
+			it.endSkipping()
 			return true
 		}
+		it.skipped.add(it.key)
 	}
 	return it.runOff(afterLast)
 }
@@ -131,8 +139,10 @@ func (it *Iter) forward(found bool) bool {
 func (it *Iter) backward(found bool) bool {
 	for ; found && bytes.Compare(it.merged.Key(), it.span.Lower) >= 0; found = it.err == nil && it.merged.Prev() {
 		if it.land() {
+			it.endSkipping()
 			return true
 		}
+		it.skipped.add(it.key)
 	}
 	return it.runOff(beforeFirst)
 }
@@ -141,7 +151,8 @@ func (it *Iter) backward(found bool) bool {
 func (it *Iter) land() (live bool) {
 	key := it.merged.Key()
 	it.value, live, it.err = it.resolver.Value(key, it.merged.Parts, it.merged.Kind)
-	it.position, it.key, it.value = atKey, notNil(key[:len(key):len(key)]), notNil(it.value)
+	it.place = atKey
+	it.key, it.value = notNil(key[:len(key):len(key)]), notNil(it.value)
 	if len(it.merged.Parts) > 1 {
 		it.resolver.MakeRoom(len(it.value))
 	}
@@ -156,10 +167,12 @@ func notNil(data []byte) []byte {
 	return data
 }
 
-func (it *Iter) runOff(end position) bool {
-	it.position, it.key, it.value = end, nil, nil
+func (it *Iter) runOff(end place) bool {
+	it.place = end
+	it.key, it.value = nil, nil
 	if it.err == nil {
 		it.err = it.merged.Err()
 	}
+	it.endSkipping()
 	return false
 }

@@ -1,6 +1,7 @@
 package lsm_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -32,7 +34,7 @@ func TestMatchesModel(t *testing.T) {
 	for _, want := range []string{
 		"leveled level 0", "leveled level 1", "leveled level 2", "leveled level 3", "leveled level 4",
 		"tiered level 0", "tiered level 1", "tiered level 2", "reason=level", "reason=quick", "reason=drop",
-		"reason=sweep", "reason=manual", "a run of several tables", "pinned tables", "lost writes",
+		"reason=sweep", "reason=purge", "reason=seal", "a repack", "reason=manual", "a run of several tables", "pinned tables", "lost writes",
 	} {
 		if runsThatReached[want] == 0 {
 			t.Errorf("no run reached %q", want)
@@ -63,6 +65,7 @@ type machine struct {
 
 	// inStep makes each action wait for compaction, so that failures shrink well.
 	inStep               bool
+	hadEras              bool // Each era has levels of its own.
 	items, ascendingKeys uint32
 	reached              map[string]bool
 }
@@ -89,8 +92,9 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 func (m *machine) drawOptions(t *rapid.T) lsm.Options {
 	leveled := compaction.Leveled{
 		L0Runs: oneOf(t, "L0 runs", 2, 1, 4), L1Bytes: oneOf[int64](t, "L1 bytes", 20, 300, 8000),
-		TableBytes: oneOf[int64](t, "table bytes", 200, 1, 2000, 30_000),
+		TableBytes: oneOf[int64](t, "table bytes", 200, 1, 2000, 30_000), Eras: oneOf(t, "eras", false, true),
 	}
+	m.hadEras = m.hadEras || leveled.Eras
 	tiered := compaction.Tiered{
 		GoalBytes: oneOf[int64](t, "goal", 1000, 100, 20_000, -1), ScoreThreshold: oneOf(t, "score", 2, 3, 6, -1),
 		MaxInputs: oneOf(t, "max inputs", 0, 2, 3), MaxLevel: oneOf(t, "max level", 0, 1, 3, -1),
@@ -143,12 +147,18 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 		"batch": m.batch, "batch again": m.batch, "single write": m.singleWrite,
 		"scattered writes": m.scatteredWrites, "ascending writes": m.ascendingWrites,
 		"sync": m.sync, "flush": m.flush, "flush again": m.flush, "compact": m.compact, "raise mark": m.raiseMark,
-		"crash":         m.crash,
+		"crash":  m.crash,
+		"settle": m.settle, "delete in turn": m.deleteInTurn,
 		"rare":          func(t *rapid.T) { oneOf(t, "which", m.reopen, m.checkpoint, m.dropFamily)(t) },
 		"take snapshot": m.takeSnapshot, "read snapshot": m.readSnapshot,
 		"open iterator": m.openIter, "move iterator": m.moveIter,
 		"": m.check,
 	}
+}
+
+// settle does without delay what follows deletes: purges and repacks.
+func (m *machine) settle(t *rapid.T) {
+	must(t, m.families[oneOf(t, "family", familyNames...)].Settle(context.Background()))
 }
 
 // check runs after every action.
@@ -195,7 +205,7 @@ func (m *machine) checkShape(t *rapid.T) {
 		for i, run := range f.Runs {
 			m.reach(fmt.Sprintf("%s level %d", f.Policy, run.Level), true)
 			m.reach("a run of several tables", run.Files > 2)
-			if f.Policy == "leveled" && i > 0 && run.Level > 0 && run.Level >= f.Runs[i-1].Level {
+			if f.Policy == "leveled" && !m.hadEras && i > 0 && run.Level > 0 && run.Level >= f.Runs[i-1].Level {
 				t.Fatalf("family %s has its levels out of order: %+v", f.Name, f.Runs)
 			}
 		}
@@ -214,15 +224,14 @@ func (m *machine) finish(t *rapid.T) {
 	m.flush(t)
 	m.s.settle()
 	m.check(t)
-	live := 0
-	for _, f := range m.s.Metrics().Families {
-		live += f.Files
+	state, err := manifest.Load(m.s.mem, storeDir)
+	must(t, err)
+	if found := m.s.files(".sst"); len(found) != len(state.Files()) {
+		t.Fatalf("the files %v are live, and the directory holds %q", state.Files(), found)
 	}
-	if tables := m.s.files(".sst"); len(tables) != live {
-		t.Fatalf("%d tables are live, and the directory holds %q", live, tables)
-	}
+	m.reach("a repack", m.s.log.has("INFO repacked"))
 	m.openCheckpoints(t)
-	for _, reason := range []string{"level", "quick", "drop", "sweep", "manual"} {
+	for _, reason := range []string{"level", "quick", "drop", "sweep", "purge", "seal", "manual"} {
 		m.reach("reason="+reason, m.s.log.has("reason="+reason))
 	}
 }

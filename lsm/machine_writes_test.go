@@ -176,6 +176,28 @@ func (m *machine) ascendingWrites(t *rapid.T) {
 	}
 }
 
+// deleteInTurn empties a stretch of keys one by one, as a work queue does. That makes shortcuts and purges.
+func (m *machine) deleteInTurn(t *rapid.T) {
+	choose, name, first := seeded(t), oneOf(t, "family", familyNames...), m.ascendingKeys+1
+	m.ascendingKeys += 36
+	d := m.newDraft()
+	for n := first; n <= m.ascendingKeys; n++ {
+		items, value := m.value(choose, name)
+		d.Set(m.families[name], []byte(ascendingKey(n)), value)
+		d.entries(name)[ascendingKey(n)] = items
+	}
+	m.commit(t, d, m.s.Apply(&d.Batch))
+	if choose(2) == 0 {
+		m.flush(t)
+	}
+	d = m.newDraft()
+	for n := first + 1; n < m.ascendingKeys; n++ {
+		d.Delete(m.families[name], []byte(ascendingKey(n)))
+		delete(d.entries(name), ascendingKey(n))
+	}
+	m.commit(t, d, m.s.Apply(&d.Batch))
+}
+
 func (m *machine) sync(t *rapid.T) {
 	must(t, m.s.Sync())
 	m.noteDurable()
@@ -196,6 +218,9 @@ func (m *machine) compact(t *rapid.T) {
 	}
 	must(t, m.families[name].Compact(context.Background(), lower, upper))
 	m.noteDurable()
+	if m.hadEras && m.traits[name].Filter == "values" {
+		return // Operands in a newer era than their value are not for this filter.
+	}
 	for _, p := range scan(t, m.families[name]) {
 		if inRange(p.key, lower, upper) && slices.ContainsFunc(itemsOf(p.value), item.doomed) {
 			t.Fatalf("key %q escaped the filter: %v", p.key, itemsOf(p.value))

@@ -3,31 +3,31 @@ package lsm
 import (
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/memtable"
-	"github.com/tidemark/tidemark/internal/picker"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/views"
 )
 
-// Metrics describes a database at one moment. Counts start at Open.
+// Metrics describes a database at one moment. Its counts start at Open, but for those of families.
 type Metrics struct {
 	MemtableBytes int64 // charged against Options.MemtableBytes
-	WALBytes      int64 // log that is not yet flushed
+	WALBytes      int64 // WAL that is not yet flushed
 	CacheBytes    int64 // in the block cache
-	OpenFiles     int   // tables open for reading
-	PendingJobs   int   // families that are being compacted, or wait for a worker
+	OpenFiles     int   // files open for reading
+	PendingJobs   int   // families that are being compacted or wait for a worker, and work on files
+
+	// WritesStopped is set once a failure has stopped writes until the next Open. [DB.Err] says which.
+	WritesStopped bool
 
 	// Snapshots is how many are open. With iterators, they pin what would otherwise be freed.
 	Snapshots                             int
 	PinnedTableBytes, PinnedMemtableBytes int64
 
 	AppliedBytes int64 // of batches
-	WrittenBytes int64 // of batches to the log, and of tables
-	Syncs        int64 // of the log
+	WrittenBytes int64 // of batches to the WAL, and of sstables
+	Syncs        int64 // of the WAL
 
 	CacheHits, CacheMisses int64
 	Flushes, Compactions   int64
@@ -46,96 +46,87 @@ type FamilyMetrics struct {
 	TideMark      uint64
 	MemtableBytes int64
 
-	Files             int
-	Bytes             int64 // in tables
+	Files             int   // sstables, of which a file on disk may hold several
+	Bytes             int64 // in sstables
 	ExpiredBytes      int64 // about how much of that is below the tide mark
-	ReadAmplification int   // the most tables that a Get may have to look at
+	ReadAmplification int   // the most sstables that a Get may have to look at
 
-	// FlushedBytes and CompactedBytes count the tables written in the family's whole life.
+	// FlushedBytes and CompactedBytes count the sstables written in the family's whole life.
 	FlushedBytes, CompactedBytes int64
 
 	Runs []RunMetrics // oldest first
 }
 
-// RunMetrics describes one run: tables with disjoint keys, at one level.
+// RunMetrics describes one run: sstables with disjoint keys, at one level.
 type RunMetrics struct {
 	Level, Files   int
 	Bytes, Entries int64
 }
 
-type counters struct {
-	appliedBytes, tableBytes               atomic.Int64
-	flushes, compactions, backgroundErrors atomic.Int64
-	stalls, stallTime, snapshots           atomic.Int64
-}
-
-// Metrics returns the database's metrics. After Close they are zero.
+// Metrics returns the database's metrics, without waiting for the disk. After Close they are zero.
 func (db *DB) Metrics() Metrics {
-	if db.enter() != nil {
+	if db.life.Enter() != nil {
 		return Metrics{}
 	}
-	defer db.calls.Done()
-	c, cache := &db.counters, db.tables.Cache()
+	defer db.life.Leave()
 	m := Metrics{
-		MemtableBytes: db.throttle.activeBytes.Load() + db.throttle.frozenBytes.Load(),
-		CacheBytes:    cache.Bytes(), CacheHits: cache.Hits.Load(), CacheMisses: cache.Misses.Load(),
-		OpenFiles: db.tables.Files.Len(), Snapshots: int(c.snapshots.Load()),
-		AppliedBytes: c.appliedBytes.Load(), Syncs: db.log.Syncs(),
-		Stalls: c.stalls.Load(), StallTime: time.Duration(c.stallTime.Load()),
+		PendingJobs: db.pendingJobs(), WritesStopped: db.dir.Err() != nil, BackgroundErrors: db.dir.Errors(),
+		MemtableBytes: db.budget.Bytes(), WALBytes: db.wal.Bytes(), OpenFiles: db.dir.Descriptors.Len(),
+		Snapshots: int(db.snapshots.Load()), PinnedMemtableBytes: db.views.RetiredBytes(),
+		AppliedBytes: db.committer.AppliedBytes(), Syncs: db.wal.Syncs(),
+		Flushes: db.flushes.Load(), Compactions: db.compactions.Load(),
 	}
-	db.editMu.Lock()
-	m.PendingJobs, m.WALBytes, m.PinnedTableBytes = db.scheduler.pending(), db.logBytes(), db.tables.PinnedBytes()
-	m.Flushes, m.Compactions, m.BackgroundErrors = c.flushes.Load(), c.compactions.Load(), c.backgroundErrors.Load()
-	m.WrittenBytes = m.AppliedBytes + c.tableBytes.Load()
-	current := map[*memtable.Memtable]bool{nil: true}
-	db.viewMu.RLock()
-	for _, f := range db.families {
-		family := describeFamily(db.state.Families[f.id], f.view)
-		m.Families, m.PinnedTableBytes = append(m.Families, family), m.PinnedTableBytes-family.Bytes
-		current[f.view.active.Memtable], current[f.view.frozen.Memtable] = true, true
+	m.WrittenBytes = m.AppliedBytes + db.sstableBytes.Load()
+	m.CacheBytes, m.CacheHits, m.CacheMisses = db.library.Cache.Stats()
+	m.Stalls, m.StallTime = db.budget.Stalls()
+	moments := db.views.Together(nil)
+	m.PinnedTableBytes = db.library.PinnedBytes()
+	for _, moment := range moments {
+		family := describeFamily(moment.View)
+		moment.Release()
+		m.Families = append(m.Families, family)
+		m.PinnedTableBytes -= family.Bytes
 	}
-	m.PinnedMemtableBytes = db.retired.memtableBytes(current)
-	db.viewMu.RUnlock()
-	db.editMu.Unlock()
 	slices.SortFunc(m.Families, func(a, b FamilyMetrics) int { return strings.Compare(a.Name, b.Name) })
 	return m
 }
 
-func describeFamily(stored manifest.Family, v *view) FamilyMetrics {
-	m := FamilyMetrics{
-		Name: string(stored.Name), Policy: stored.Policy, TideMark: stored.TideMark,
-		ReadAmplification: v.version.ReadAmplification(),
-		FlushedBytes:      stored.FlushedBytes, CompactedBytes: stored.CompactedBytes,
-	}
-	if m.Policy == (picker.Versioned{}).Name() {
-		m.Policy = compaction.Tiered{}.Name() // What the user chose; the difference is the engine's own.
-	}
-	for _, table := range [...]*memtable.Memtable{v.active.Memtable, v.frozen.Memtable} {
-		if table != nil {
-			m.MemtableBytes += table.Bytes()
+// pendingJobs counts the packer and the deleter as one each. Jobs and the packer make work for each other,
+// so it looks again if an edit came between.
+func (db *DB) pendingJobs() int {
+	for {
+		packing, before := db.packer.status()
+		pending := db.scheduler.pending()
+		if packing {
+			pending++
+		}
+		if db.dir.IsRemoving() {
+			pending++
+		}
+		if _, after := db.packer.status(); pending > 0 || after == before {
+			return pending
 		}
 	}
-	for _, run := range stored.Runs {
-		described := RunMetrics{Level: run.Level, Files: len(run.Tables), Bytes: tree.Bytes(run.Tables)}
-		for _, t := range run.Tables {
-			described.Entries += t.Entries
-			m.ExpiredBytes += int64(float64(t.Bytes) * t.Stamps.ShareBelow(stored.TideMark))
-		}
-		m.Runs, m.Files, m.Bytes = append(m.Runs, described), m.Files+described.Files, m.Bytes+described.Bytes
-	}
-	return m
 }
 
-// memtableBytes adds up the memtables that are not yet counted.
-func (r *retiredViews) memtableBytes(counted map[*memtable.Memtable]bool) (total int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for v := range r.views {
-		for _, table := range [...]*memtable.Memtable{v.active.Memtable, v.frozen.Memtable} {
-			if !counted[table] {
-				counted[table], total = true, total+table.Bytes()
-			}
-		}
+func describeFamily(v *views.View) FamilyMetrics {
+	m := FamilyMetrics{
+		Name: string(v.Info.Name), Policy: v.Info.Policy, TideMark: v.Info.TideMark,
+		MemtableBytes: v.Active.Bytes() + v.Frozen.Bytes(), ReadAmplification: v.Runs.ReadAmplification(),
+		FlushedBytes: v.Info.FlushedBytes, CompactedBytes: v.Info.CompactedBytes,
 	}
-	return total
+	if m.Policy == manifest.OrderedPolicy {
+		m.Policy = compaction.Tiered{}.Name() // What the user chose; the difference is the engine's own.
+	}
+	for _, run := range v.Runs.Runs {
+		described := RunMetrics{Level: run.Level, Files: len(run.SSTables), Bytes: run.Bytes()}
+		for _, t := range run.SSTables {
+			described.Entries += t.Entries
+			m.ExpiredBytes += int64(float64(t.Bytes) * t.Stamps.ShareBelow(v.Info.TideMark))
+		}
+		m.Runs = append(m.Runs, described)
+		m.Files += described.Files
+		m.Bytes += described.Bytes
+	}
+	return m
 }

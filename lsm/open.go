@@ -1,109 +1,102 @@
 package lsm
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/batch"
+	"github.com/tidemark/tidemark/internal/budget"
+	"github.com/tidemark/tidemark/internal/catalog"
+	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/internal/files"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/walchain"
 )
 
 // Open opens the database in dir, and makes it if there is none. It recovers what a crash left.
 // With [Options.ReadOnly], a missing database gives [fs.ErrNotExist].
 func Open(dir string, opts *Options) (*DB, error) {
-	db := &DB{dir: dir, opts: opts.withDefaults(), flushSlot: newSlot(), families: map[string]*Family{}}
-	db.life, db.end = context.WithCancelCause(context.Background())
-	db.flusher.wanted = make(chan struct{}, 1)
+	db := &DB{opts: opts.withDefaults(), life: lifetime.New()}
+	var err error
+	db.dir, err = files.Open(dir, files.Options{
+		FS: db.opts.FS, Logger: db.opts.Logger, MaxOpenFiles: db.opts.MaxOpenFiles, ReadOnly: db.opts.ReadOnly,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", dir, err)
+	}
+	db.library = runs.NewLibrary(db.dir, db.opts.CacheBytes)
+	db.budget = budget.New(db.life.Context(), db.opts.MemtableBytes, db.dir)
+	db.committer = commit.New(&db.views, db.budget, db.checkWritable)
+	db.flusher.init(db)
+	db.packer.init(db)
 	if err := db.open(); err != nil {
-		db.stop()
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), db.releaseFiles())
+		db.life.End()
+		db.life.Wait()
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), db.releaseAll())
 	}
 	return db, nil
 }
 
 // open changes no file until everything that the manifest names has been found.
-func (db *DB) open() (err error) {
-	if err := db.lockDir(); err != nil {
-		return err
-	}
-	listing, err := db.listDir()
+func (db *DB) open() error {
+	state, err := db.loadManifest()
 	if err != nil {
 		return err
 	}
-	db.tables = tables.NewSet(db.opts.FS, db.dir, listing.Highest(), db.opts.CacheBytes, db.opts.MaxOpenFiles)
-	if err := db.loadManifest(); err != nil {
+	if err := db.loadFamilies(state); err != nil {
 		return err
 	}
-	if err := db.loadFamilies(); err != nil {
+	if err := db.replayWAL(walchain.Anchor(state.WAL)); err != nil || db.opts.ReadOnly {
 		return err
 	}
-	if err := db.replayLog(listing[base.LogFile]); err != nil || db.opts.ReadOnly {
+	if err := db.takeOver(orphans(db.dir, state)); err != nil {
 		return err
 	}
-	if err := db.takeOver(listing); err != nil {
-		return err
-	}
-	db.startBackground()
+	db.packer.keepReserve()
+	db.catalog.OnEdit = db.noteEdit
+	db.life.Go(db.flusher.run)
+	db.packer.wake()
+	db.scheduler.start(db)
 	return nil
 }
 
-func (db *DB) lockDir() (err error) {
-	if db.dir, err = resolveDir(db.opts.FS, db.dir); err != nil {
-		return err
-	}
-	if !db.opts.ReadOnly {
-		if err := base.MakeDir(db.opts.FS, db.dir); err != nil {
-			return err
-		}
-	}
-	lock, err := db.opts.FS.Lock(db.dir, db.opts.ReadOnly)
-	if err == nil {
-		db.lock = lock
-	}
-	return err
-}
-
-func (db *DB) loadManifest() error {
+func (db *DB) loadManifest() (*manifest.State, error) {
 	wanted := manifest.Text(db.opts.Application)
-	state, err := manifest.Load(db.opts.FS, db.dir)
+	state, err := manifest.Load(db.opts.FS, db.dir.Path)
 	switch {
 	case errors.Is(err, manifest.ErrNoDatabase) && !db.opts.ReadOnly:
-		if err := db.checkNamesAreFree(); err != nil {
-			return err
-		}
-		header := manifest.Header{Application: wanted, Log: wal.Chain{Salt: rand.Uint32()}}
-		state = &manifest.State{Header: header, Families: map[uint32]manifest.Family{}}
+		header := manifest.Header{Application: wanted, WAL: manifest.WAL{Salt: rand.Uint32()}}
+		return &manifest.State{Header: header, Families: map[uint32]manifest.Family{}}, checkNamesAreFree(db.dir)
 	case err != nil:
-		return err
+		return nil, err
 	case state.Application != wanted && (wanted != "" || !db.opts.ReadOnly):
-		return fmt.Errorf("%w: it was made by %s, and is being opened by %s",
+		return nil, fmt.Errorf("%w: it was made by %s, and is being opened by %s",
 			ErrIncompatible, describeApplication(state.Application), describeApplication(wanted))
 	}
-	db.state = state
-	for _, t := range state.Tables() {
-		if err := db.tables.CheckSize(t); err != nil {
-			return err
+	for file, bytes := range state.Files() {
+		if err := db.library.CheckSize(file, bytes); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	db.dir.SkipNumbers(state.HighestNumber())
+	return state, nil
 }
 
 // checkNamesAreFree keeps a new database from deleting files that have the names of its own.
-func (db *DB) checkNamesAreFree() error {
+func checkNamesAreFree(dir *files.Dir) error {
 	for _, name := range []string{base.ReserveName, base.ManifestCopyName} {
-		path := filepath.Join(db.dir, name)
-		if _, err := db.opts.FS.Stat(path); err == nil {
+		path := filepath.Join(dir.Path, name)
+		_, err := dir.FS.Stat(path)
+		if err == nil {
 			return fmt.Errorf("a new database would replace %s: %w", path, fs.ErrExist)
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -117,92 +110,85 @@ func describeApplication(name manifest.Text) string {
 	return fmt.Sprintf("the application %q", name)
 }
 
-func (db *DB) loadFamilies() error {
-	for _, stored := range db.state.Sorted() {
-		f, err := db.newFamily(&stored.Info)
+func (db *DB) loadFamilies(state *manifest.State) error {
+	var families []*Family
+	for _, stored := range state.Sorted() {
+		f, err := configureFamily(db, &stored.Info)
 		if err != nil {
 			return err
 		}
-		db.state.Families[f.id] = stored
-		db.addFamily(f, stored)
+		state.Families[stored.ID] = stored
+		families = append(families, f)
+	}
+	db.catalog = catalog.New(state, db.library, &db.views, db.opts.scaleBytes())
+	for _, f := range families {
+		db.families.add(f)
 	}
 	return nil
 }
 
-// replayLog puts the writes that no table holds into memtables.
-func (db *DB) replayLog(numbers []uint64) error {
-	byID := map[uint32]*Family{}
-	for _, f := range db.families {
-		byID[f.id] = f
+// noteEdit wakes the background work that an edit may have made due.
+func (db *DB) noteEdit(changed []manifest.Family) {
+	for _, stored := range changed {
+		if f := db.families.withID(string(stored.Name), stored.ID); f != nil {
+			db.budget.SetBacklog(&f.target.Compaction, f.picker.Backlog(stored.Runs))
+			db.scheduler.wake(f)
+		}
 	}
-	replayed, err := wal.Replay(db.opts.FS, db.dir, db.state.Log, numbers, func(record []byte) error {
-		return batch.Each(record, func(op *batch.Op) {
-			if f := byID[op.Family]; f != nil { // Else it was dropped.
-				db.throttle.activeBytes.Add(int64(db.active.insert(f, op)))
-			}
-		})
+	db.packer.wake()
+}
+
+// replayWAL puts the writes that no sstable holds into memtables.
+func (db *DB) replayWAL(anchor walchain.Anchor) error {
+	targets := map[uint32]*commit.Target{}
+	for _, f := range db.families.all() {
+		targets[f.target.ID] = &f.target
+	}
+	replayed, err := walchain.Replay(db.opts.FS, db.dir.Path, anchor, db.dir.Found[base.WALFile], func(record []byte) error {
+		return db.committer.Replay(record, targets)
 	})
 	if err != nil {
 		return err
 	}
 	if replayed.Torn {
-		db.opts.Logger.Warn("dropped a torn tail of the log, which was never synced", "bytes", replayed.DroppedBytes)
+		db.opts.Logger.Warn("dropped a torn tail of the WAL, which was never synced", "bytes", replayed.DroppedBytes)
 	}
-	db.publishWrites()
-	db.logFiles = slices.Clone(db.state.Log.Live(numbers))
-	db.log = wal.NewLog(db.opts.FS, db.dir, db.state.Log.Salt, replayed.End, db.fail)
+	db.wal = walchain.New(db.dir, anchor, replayed)
+	db.committer.WAL, db.catalog.WAL = db.wal, db.wal
 	return nil
 }
 
-// takeOver starts a new manifest and log, so that nothing is ever written after a torn tail.
-func (db *DB) takeOver(found base.Listing) error {
-	db.dropReserve()
-	db.state.Closed = false
-	if err := db.startManifest(); err != nil {
-		return err
-	}
-	db.sweep(found)
-	replayed := db.logFiles
-	if err := db.freeze(); err != nil {
-		return err
-	}
-	err := db.flushFrozen(db.life)
-	if err == nil || db.failed() != nil {
-		return err
-	}
-	// Opening must work on a full disk, or nothing could be expired to make room.
-	for _, number := range replayed {
-		if err := db.log.Adopt(number); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sweep deletes those of the files found at Open that the manifest does not name.
-func (db *DB) sweep(found base.Listing) {
-	named := map[uint64]bool{}
-	for _, t := range db.state.Tables() {
-		named[t.Number] = true
-	}
-	orphans := []string{filepath.Join(db.dir, base.ManifestCopyName)}
-	for fileType, numbers := range found {
+// orphans returns the files found at Open that a new manifest of state will not name.
+func orphans(dir *files.Dir, state *manifest.State) []string {
+	named, paths := state.Files(), []string{filepath.Join(dir.Path, base.ManifestCopyName)}
+	for fileType, numbers := range dir.Found {
 		for _, number := range numbers {
-			live := fileType == base.TableFile && named[number] || fileType == base.LogFile && number >= db.state.Log.First
+			live := fileType == base.SSTableFile && named[number] > 0 || fileType == base.WALFile && number >= state.WAL.First
 			if !live {
-				orphans = append(orphans, fileType.Path(db.dir, number))
+				paths = append(paths, dir.PathOf(fileType, number))
 			}
 		}
 	}
-	slices.Sort(orphans)
-	db.tables.Remove(orphans...)
+	slices.Sort(paths)
+	return paths
 }
 
-func (db *DB) startBackground() {
-	if !db.reserve.ample {
-		db.scheduler.graceEnds = time.Now().Add(fullDiskGrace)
+// takeOver starts a new manifest and WAL file, so that nothing is ever written after a torn tail.
+func (db *DB) takeOver(orphans []string) error {
+	db.dir.Reserve.Drop()
+	if err := db.catalog.Start(); err != nil {
+		return err
 	}
-	db.calls.Add(1)
-	go db.flushWhenDue()
-	db.scheduler.start(db)
+	db.dir.Remove(orphans...)
+	db.dir.AwaitRemovals()
+	if err := db.flusher.freeze(); err != nil {
+		return err
+	}
+	err := db.flusher.writeFrozen(db.life.Context())
+	db.dir.AwaitRemovals()
+	if err == nil || db.dir.Err() != nil {
+		return err
+	}
+	// Opening must work on a full disk, or nothing could be expired to make room.
+	return db.wal.SyncAdopted()
 }

@@ -230,7 +230,10 @@ func TestADroppedFamilyStaysDropped(t *testing.T) {
 	kept.expect("")
 	expect(t, asOf{snapshot, f.Family}, "a=1 b=2")
 	must(t, snapshot.Close())
-	if got := words(walk(t, it)); got != "a=1 b=2" || it.Close() != nil || len(s.files(".sst")) > 0 {
+	got := words(walk(t, it))
+	must(t, it.Close())
+	s.settle()
+	if got != "a=1 b=2" || len(s.files(".sst")) > 0 {
 		t.Errorf("the iterator read %q, and left the tables %q", got, s.files(".sst"))
 	}
 	s.family("f").write("c=3") // The log still holds b, for the family that had this name.

@@ -2,18 +2,17 @@ package lsm
 
 import (
 	"cmp"
-	"io"
 	"log/slog"
 	"math"
 
 	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/vfs"
 )
 
 const (
-	defaultMemtableBytes = 64 << 20
-	defaultCacheBytes    = 64 << 20
-	defaultMaxOpenFiles  = 512
+	defaultCacheBytes   = 64 << 20
+	defaultMaxOpenFiles = 512
 	// unlimitedBytes is never reached, and can be multiplied without overflow.
 	unlimitedBytes = 1 << 50
 )
@@ -25,10 +24,10 @@ type Options struct {
 	// MemtableBytes is the memory for unflushed writes, of all families together. A flush starts at
 	// half of it. The default is 64 MiB, and with a negative value only Flush flushes.
 	MemtableBytes int64
-	// CacheBytes is the memory for blocks and indexes read from tables. The default is 64 MiB,
+	// CacheBytes is the memory for blocks and indexes read from sstables. The default is 64 MiB,
 	// and a negative value caches no blocks.
 	CacheBytes int64
-	// MaxOpenFiles caps the tables that are open for reading. The default is 512; negative is no cap.
+	// MaxOpenFiles caps the files that are open for reading. The default is 512; negative is no cap.
 	MaxOpenFiles int
 	// SyncWrites makes every write also a Sync.
 	SyncWrites bool
@@ -60,14 +59,15 @@ type FamilyOptions struct {
 	// stamps, and any other the same number twice. It expires when newest is below the mark.
 	//
 	// Stamp is called concurrently, and must give the same answer for the same bytes for good.
+	// A value on which it panics never expires.
 	Stamp func(key, value []byte) (oldest, newest uint64)
 	// Ordered is set for a family whose keys are written once. It needs compaction.Tiered, and takes
 	// the place of Stamp.
 	Ordered Ordered
 }
 
-// Merger joins the operands that [Batch.Merge] writes. It is called concurrently, by reads, flushes
-// and compactions, on any stretch of a key's history, so it must be associative. If it fails, reads
+// Merger joins the operands that [Batch.Merge] writes. It is called concurrently, by reads, writes,
+// flushes and compactions, on any stretch of a key's history, so it must be associative. If it fails, reads
 // of that key fail and the operands are kept.
 type Merger interface {
 	// Name is recorded, and must not be empty.
@@ -85,27 +85,30 @@ func (given *Options) withDefaults() (o Options) {
 	if o.Family == nil {
 		o.Family = func(string) FamilyOptions { return FamilyOptions{} }
 	}
-	o.MemtableBytes = cmp.Or(o.MemtableBytes, defaultMemtableBytes)
+	o.MemtableBytes = cmp.Or(o.MemtableBytes, base.DefaultMemtableBytes)
 	if o.MemtableBytes < 0 || o.MemtableBytes > unlimitedBytes {
 		o.MemtableBytes = unlimitedBytes
 	}
 	o.CacheBytes = max(cmp.Or(o.CacheBytes, defaultCacheBytes), 0)
-	if o.MaxOpenFiles = cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles); o.MaxOpenFiles < 0 {
+	o.MaxOpenFiles = cmp.Or(o.MaxOpenFiles, defaultMaxOpenFiles)
+	if o.MaxOpenFiles < 0 {
 		o.MaxOpenFiles = math.MaxInt
 	}
 	if o.FS == nil {
 		o.FS = vfs.OS{}
 	}
-	if o.Logger == nil {
-		o.Logger = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{Level: slog.Level(math.MaxInt)}))
+	var handler guardedHandler
+	if o.Logger != nil {
+		handler.Handler = o.Logger.Handler()
 	}
+	o.Logger = slog.New(handler)
 	return o
 }
 
-// scaleBytes is the size from which the defaults of tables, levels and manifests follow.
+// scaleBytes is the size from which the defaults of sstables, levels and manifests follow.
 func (o *Options) scaleBytes() int64 {
 	if o.MemtableBytes == unlimitedBytes {
-		return defaultMemtableBytes
+		return base.DefaultMemtableBytes
 	}
 	return o.MemtableBytes
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/budget"
 )
 
 const (
@@ -13,40 +14,42 @@ const (
 	maxRetryDelay = 2 * time.Second
 )
 
-// backoff spaces the tries of background work that fails.
-type backoff struct{ delay time.Duration }
+// backoff spaces the tries of background work that fails. The zero value is that of work which has not.
+type backoff struct {
+	delay time.Duration
+	until time.Time
+}
 
 // next returns how long to wait after a try. Work that fails late waits longer, so it cannot keep a core busy.
 func (b *backoff) next(took time.Duration) time.Duration {
 	b.delay = min(max(2*b.delay, minRetryDelay), max(maxRetryDelay, 4*took))
+	b.until = time.Now().Add(b.delay)
 	return b.delay
 }
 
-// outcome is the error of the last try of some work, or nil. Each failure is a new pointer.
-type outcome struct{ atomic.Pointer[error] }
+// left returns how much of the wait is still to come.
+func (b *backoff) left() time.Duration { return max(time.Until(b.until), 0) }
 
-// noteOutcome records how work went, and wakes the writers that wait for it. Being cancelled is no outcome.
-func (db *DB) noteOutcome(ctx context.Context, last *outcome, work string, err error) error {
-	switch {
-	case err == nil:
-		last.Store(nil)
-	case ctx.Err() != nil:
-		if !errors.Is(err, context.Cause(ctx)) && !errors.Is(err, ErrClosed) {
-			db.noteBackgroundError(work, err) // The disk failed first.
-		}
-		return context.Cause(ctx)
-	default:
-		db.noteBackgroundError(work, err)
-		failure := fmt.Errorf("%s: %w", work, err)
-		last.Store(&failure)
-		err = failure
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
 	}
-	db.throttle.wake()
-	return err
 }
 
-func (db *DB) noteBackgroundError(work string, err error) {
-	db.counters.backgroundErrors.Add(1)
-	db.opts.Logger.Error("background work failed", "work", work, "error", err)
-	db.tables.Files.Yield(err)
+// noteTry reports how some work went, and tells the writers that wait for it. Work that was cancelled has
+// not failed, so they hear nothing of that.
+func (db *DB) noteTry(ctx context.Context, work *budget.Work, name string, err error) error {
+	if err != nil && ctx.Err() != nil {
+		if !errors.Is(err, context.Cause(ctx)) && !errors.Is(err, ErrClosed) {
+			db.dir.Report(name, err) // The disk failed first.
+		}
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		db.dir.Report(name, err)
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	db.budget.NoteTry(work, err)
+	return err
 }

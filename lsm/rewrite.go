@@ -6,103 +6,110 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
-	"github.com/tidemark/tidemark/internal/sstable"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/sstable"
 )
 
-// rewriter turns the keys of a flush or compaction into tables. It leaves out what no read can see,
+// rewriter turns the keys of a flush or compaction into sstables. It leaves out what no read can see,
 // and joins each key's parts into one entry.
 type rewriter struct {
 	ctx      context.Context
 	done     <-chan struct{}
 	family   *Family
-	builder  tables.Builder
+	builder  runs.Builder
 	resolver merge.Resolver
 	filter   jobFilter
 	// older is the runs under the input. A delete is needed only where one of them may hold the key.
-	older      []tree.Run
-	tombstones []base.Span
-	mergeErr   error
+	older         []shape.Run
+	deletedRanges []base.Span
+	// neighbours is set for a purge, which looks into the other runs rather than at their bounds.
+	neighbours *neighbours
+
+	joined   [1][]byte
+	mergeErr error
 }
 
-func (f *Family) newRewriter(ctx context.Context, output *tables.Output, older []tree.Run, tombstones []base.Span) *rewriter {
-	tombstones = base.Coalesce(slices.DeleteFunc(tombstones, func(s base.Span) bool { return !tree.Overlaps(older, s) }))
+func (f *Family) newRewriter(ctx context.Context, output *runs.Output, older []shape.Run, deleted []base.Span) *rewriter {
+	deleted = base.Coalesce(slices.DeleteFunc(deleted, func(s base.Span) bool { return !shape.Overlaps(older, s) }))
+	layout := f.picker.Layout()
 	return &rewriter{
-		ctx: ctx, done: ctx.Done(), family: f, resolver: f.resolver(f.TideMark()), older: older, tombstones: tombstones,
-		builder: tables.Builder{
-			Output: output, Layout: f.picker.Layout(), Stamp: f.opts.Stamp, Tombstones: slices.Clone(tombstones),
+		ctx: ctx, done: ctx.Done(), family: f, resolver: f.resolver(f.TideMark()), older: older, deletedRanges: deleted,
+		builder: runs.Builder{
+			Output: output, SSTableBytes: layout.SSTableBytes, Ordered: layout.Ordered,
+			Stamp: f.opts.Stamp, DeletedRanges: slices.Clone(deleted),
 		},
 	}
 }
 
 // add takes the next key, with its parts newest first.
-func (r *rewriter) add(key []byte, parts [][]byte, kind base.Kind) error {
+func (r *rewriter) add(key []byte, parts [][]byte, kind sstable.Kind) error {
 	select {
 	case <-r.done:
 		return context.Cause(r.ctx)
 	default:
 	}
-	if parts, kind = r.resolver.Live(key, parts, kind); len(parts) == 0 {
+	if r.neighbours != nil {
+		if hidden, _, err := r.neighbours.newerHides(key); hidden || err != nil {
+			return err
+		}
+	}
+	parts, kind = r.resolver.Live(key, parts, kind)
+	if len(parts) == 0 {
 		return r.addAbsent(key, kind)
 	}
-	if kind == base.KindMerge && !tree.MayHold(r.older, key) {
-		kind = base.KindDelete // Nothing is under the operands, so they make a whole value.
+	if kind == sstable.KindMerge {
+		if held, err := r.olderMayHold(key); err != nil {
+			return err
+		} else if !held {
+			kind = sstable.KindDelete // Nothing is under the operands, so they make a whole value.
+		}
 	}
 	value, err := r.resolver.Join(key, parts, kind)
-	if err == nil {
-		err = sstable.CheckEntry(key, value)
+	if size := len(key) + len(value); err == nil && size > base.MaxEntryBytes {
+		err = base.TooLarge("merged value", size, base.MaxEntryBytes)
 	}
-	if err != nil {
-		return r.addUnmerged(key, parts, kind, err)
+	if err != nil { // The parts are kept as they are: one bad operand must not stop every flush of the database.
+		r.mergeErr = err
+		return r.builder.Add(key, parts, kind)
 	}
 	r.resolver.MakeRoom(len(value))
-	if kind != base.KindMerge {
-		kind = base.KindSet
+	if kind != sstable.KindMerge {
+		kind = sstable.KindSet
 	}
-	value, kept, err := r.filter.apply(key, value, kind == base.KindSet)
+	value, kept, err := r.filter.apply(key, value, kind == sstable.KindSet)
 	switch {
 	case err != nil:
 		return err
 	case !kept:
 		return r.addAbsent(key, kind)
 	}
-	return r.write(key, kind, value)
+	r.joined[0] = value
+	return r.builder.Add(key, r.joined[:], kind)
 }
 
 // addAbsent takes a key of which nothing is left. Unless that was only operands, it must go on hiding older values.
-func (r *rewriter) addAbsent(key []byte, kind base.Kind) error {
-	if kind == base.KindMerge || !tree.MayHold(r.older, key) {
+func (r *rewriter) addAbsent(key []byte, kind sstable.Kind) error {
+	if _, covered := base.FindSpan(r.deletedRanges, key); covered || kind == sstable.KindMerge {
 		return nil
 	}
-	if _, covered := base.FindSpan(r.tombstones, key); covered {
-		return nil
-	}
-	return r.write(key, base.KindDelete, nil)
-}
-
-// addUnmerged keeps parts as they are: one bad operand must not stop every flush of the database.
-func (r *rewriter) addUnmerged(key []byte, parts [][]byte, kind base.Kind, cause error) error {
-	r.mergeErr = cause
-	w, err := r.builder.WriterFor(key)
-	if err != nil {
+	if held, err := r.olderMayHold(key); !held || err != nil {
 		return err
 	}
-	return w.AddParts(key, parts, kind)
+	return r.builder.Add(key, nil, sstable.KindDelete)
 }
 
-func (r *rewriter) write(key []byte, kind base.Kind, value []byte) error {
-	w, err := r.builder.WriterFor(key)
-	if err != nil {
-		return err
+func (r *rewriter) olderMayHold(key []byte) (bool, error) {
+	if r.neighbours != nil {
+		return r.neighbours.olderHolds(key)
 	}
-	return w.Add(key, kind, value)
+	return shape.MayHold(r.older, key), nil
 }
 
-// finish returns the tables, as runs.
-func (r *rewriter) finish() ([][]*tree.Table, error) {
+// finish returns the sstables, as runs.
+func (r *rewriter) finish() ([][]*shape.SSTable, error) {
 	if r.mergeErr != nil {
-		r.family.db.noteBackgroundError("merging operands", r.mergeErr)
+		r.family.db.dir.Report("merging operands", r.mergeErr)
 	}
 	return r.builder.Finish()
 }

@@ -1,11 +1,12 @@
 package lsm
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"sync"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/views"
 )
 
 // Snapshot reads families as they all were at one moment. Until it is closed it keeps that
@@ -16,44 +17,30 @@ type Snapshot struct {
 	whole bool
 
 	mu      sync.RWMutex
-	moments []moment // By family ID.
+	moments []views.Moment // By family ID.
 	closed  bool
 }
 
 // Snapshot returns a snapshot of some families, or of all if none is given.
 func (db *DB) Snapshot(families ...*Family) (*Snapshot, error) {
-	if slices.ContainsFunc(families, func(f *Family) bool { return f == nil || f.db != db }) {
-		return nil, errForeignFamily
+	var slots []*views.Slot
+	for _, f := range families {
+		if f == nil || f.db != db {
+			return nil, errForeignFamily
+		}
+		slots = append(slots, f.target.Slot)
 	}
-	s := &Snapshot{db: db, whole: len(families) == 0}
-	db.counters.snapshots.Add(1)
-	if err := s.pin(families); err != nil {
+	s := &Snapshot{db: db, whole: slots == nil, moments: db.views.Together(slots)}
+	db.snapshots.Add(1)
+	err := db.life.Err()
+	if err == nil && len(s.moments) < len(families) {
+		err = families[slices.IndexFunc(slots, (*views.Slot).IsRemoved)].errDropped()
+	}
+	if err != nil {
 		_ = s.Close() // It is new, so this cannot fail.
 		return nil, err
 	}
-	slices.SortFunc(s.moments, func(a, b moment) int { return compareFamilies(a.family, b.family) })
 	return s, nil
-}
-
-func (s *Snapshot) pin(families []*Family) error {
-	s.db.viewMu.RLock()
-	defer s.db.viewMu.RUnlock()
-	if s.db.closed.Load() {
-		return ErrClosed
-	}
-	if s.whole {
-		families = slices.Collect(maps.Values(s.db.families))
-	}
-	seq := s.db.visible.Load()
-	s.moments = make([]moment, 0, len(families))
-	for _, f := range families {
-		m, err := f.momentAt(seq)
-		if err != nil {
-			return err
-		}
-		s.moments = append(s.moments, m)
-	}
-	return nil
 }
 
 // Get is [Family.Get] as of the snapshot.
@@ -62,11 +49,11 @@ func (s *Snapshot) Get(f *Family, key []byte) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case m.view == nil:
+	case m.View == nil:
 		return nil, ErrNotFound
 	}
-	defer m.release()
-	return m.get(key)
+	defer m.Release()
+	return f.get(m, key)
 }
 
 // NewIter is [Family.NewIter] as of the snapshot. The iterator may outlive it.
@@ -75,10 +62,10 @@ func (s *Snapshot) NewIter(f *Family, lower, upper []byte) (*Iter, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case m.view == nil:
-		return &Iter{db: s.db}, nil
+	case m.View == nil:
+		return &Iter{family: f}, nil
 	}
-	return newIter(m, lower, upper), nil
+	return f.newIter(m, lower, upper), nil
 }
 
 // Close releases what the snapshot holds.
@@ -89,32 +76,33 @@ func (s *Snapshot) Close() error {
 		return ErrClosed
 	}
 	for _, m := range s.moments {
-		m.release()
+		m.Release()
 	}
-	s.closed, s.moments = true, nil
-	s.db.counters.snapshots.Add(-1)
+	s.closed = true
+	s.moments = nil
+	s.db.snapshots.Add(-1)
 	return nil
 }
 
 // momentOf returns a moment for the caller to release, or the zero one if f did not exist yet.
-func (s *Snapshot) momentOf(f *Family) (moment, error) {
+func (s *Snapshot) momentOf(f *Family) (views.Moment, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	switch {
-	case s.closed || s.db.closed.Load():
-		return moment{}, ErrClosed
+	case s.closed || s.db.life.Err() != nil:
+		return views.Moment{}, ErrClosed
 	case f == nil || f.db != s.db:
-		return moment{}, errForeignFamily
+		return views.Moment{}, errForeignFamily
 	}
-	i, found := slices.BinarySearchFunc(s.moments, f, func(m moment, f *Family) int { return compareFamilies(m.family, f) })
+	i, found := slices.BinarySearchFunc(s.moments, f.target.ID, func(m views.Moment, id uint32) int { return cmp.Compare(m.Info.ID, id) })
 	switch {
 	case found:
-		s.moments[i].refs.Add(1)
+		s.moments[i].Ref()
 		return s.moments[i], nil
 	case !s.whole:
-		return moment{}, base.Invalid("family %q is not in the snapshot", f.name)
-	case f.life.Err() != nil:
-		return moment{}, f.errDropped()
+		return views.Moment{}, base.Invalid("family %q is not in the snapshot", f.Name())
+	case f.target.Slot.IsRemoved():
+		return views.Moment{}, f.errDropped()
 	}
-	return moment{}, nil
+	return views.Moment{}, nil
 }

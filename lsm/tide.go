@@ -6,7 +6,7 @@ import (
 )
 
 // RaiseTideMark expires the entries whose newest stamp is below mark, also those written later.
-// They vanish from new reads at once. In the background, tables that are wholly below the mark are
+// They vanish from new reads at once. In the background, sstables that are wholly below the mark are
 // deleted unread, and those largely below it are rewritten.
 //
 // The mark and all earlier writes are durable on return. The mark never falls, so a lower one
@@ -15,12 +15,12 @@ func (f *Family) RaiseTideMark(mark uint64) error {
 	if err := f.db.enterToWrite(); err != nil {
 		return err
 	}
-	defer f.db.calls.Done()
+	defer f.db.life.Leave()
 	switch {
 	case f.life.Err() != nil:
 		return f.errDropped()
 	case f.opts.Stamp == nil:
-		return base.Invalid("a tide mark for family %q, which has no Stamp", f.name)
+		return base.Invalid("a tide mark for family %q, which has no Stamp", f.Name())
 	case mark <= f.TideMark():
 		return nil
 	}
@@ -32,4 +32,4 @@ func (f *Family) RaiseTideMark(mark uint64) error {
 }
 
 // TideMark returns the highest mark that was raised, or 0.
-func (f *Family) TideMark() uint64 { return f.tideMark.Load() }
+func (f *Family) TideMark() uint64 { return f.target.Slot.TideMark() }

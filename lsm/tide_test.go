@@ -104,10 +104,21 @@ func TestStampsMayBeAddedToAFamilyWithData(t *testing.T) {
 	f.expect(numbered(90, 100, 20))
 }
 
-func TestAStampThatPanicsFailsTheFlushAndLosesNothing(t *testing.T) {
-	f := openFamily(t, lsm.FamilyOptions{Stamp: func(_, _ []byte) (uint64, uint64) { panic("stamp gave up") }})
-	f.write("k=1")
-	wantError(t, f.s.Flush(), nil, "stamp gave up", `"f"`)
-	f.s.opts.Family = always(stamped(nil))
-	f.reopen().expect("k=1")
+func TestAValueThatPanicsItsStampNeverExpires(t *testing.T) {
+	f := openFamily(t, lsm.FamilyOptions{Stamp: func(key, value []byte) (uint64, uint64) {
+		if string(value) == "odd" {
+			panic("stamp gave up")
+		}
+		return stampNumber(key, value)
+	}})
+	f.write("a=1 k=odd z=9")
+	f.raise(5)
+	f.expect("k=odd z=9", "a")
+	f.s.flush()
+	f.raise(math.MaxUint64)
+	f.compact()
+	f.reopen().expect("k=odd")
+	if !f.s.log.has("ERROR", "stamp gave up", `"f"`) {
+		t.Errorf("the log is %q", f.s.log.matching())
+	}
 }

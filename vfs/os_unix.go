@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -21,29 +22,81 @@ func (OS) SyncDir(dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Lock implements [FS] with flock on the directory itself, so there is no lock file.
+// Lock implements [FS] with flock on the directory. NFS does not show that lock to other hosts, so a
+// writer also locks a file named LOCK, which is there only while it is needed.
 func (OS) Lock(dir string, shared bool) (io.Closer, error) {
 	file, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
+	l := &dirLock{dir: file}
+	err = flock(file, shared)
+	if err == nil {
+		err = l.lockFile(filepath.Join(dir, "LOCK"), shared)
+	}
+	if err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, l.Close())
+	}
+	return l, nil
+}
+
+type dirLock struct {
+	dir, file *os.File // file may be nil.
+	madeFile  bool
+}
+
+// lockFile does without a file that cannot be opened or made, as on a full disk, which must still open.
+func (l *dirLock) lockFile(path string, shared bool) error {
+	var made bool
+	if shared {
+		l.file, _ = os.Open(path)
+	} else {
+		l.file, _ = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+		made = l.file != nil
+		if !made {
+			l.file, _ = os.OpenFile(path, os.O_RDWR, 0)
+		}
+	}
+	if l.file == nil {
+		return nil
+	}
+	if err := flock(l.file, shared); err != nil {
+		return err
+	}
+	// The last holder may have removed the file since it was opened, and the next may have made another.
+	held, _ := l.file.Stat()
+	if named, _ := os.Stat(path); !shared && !os.SameFile(held, named) {
+		return ErrLocked
+	}
+	l.madeFile = made
+	return nil
+}
+
+func flock(file *os.File, shared bool) error {
 	how := syscall.LOCK_EX
 	if shared {
 		how = syscall.LOCK_SH
 	}
-	if err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err != nil {
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = ErrLocked
-		}
-		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, file.Close())
+	err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrLocked
 	}
-	return flock{file}, nil
+	return err
 }
 
-type flock struct{ dir *os.File }
+// SyncDir syncs the locked directory, and so needs no new descriptor.
+func (l *dirLock) SyncDir() error { return l.dir.Sync() }
 
-// Close unlocks first: a child process between fork and exec shares the descriptor, and would keep the lock.
-func (l flock) Close() error {
-	err := syscall.Flock(int(l.dir.Fd()), syscall.LOCK_UN)
-	return errors.Join(err, l.dir.Close())
+// Close unlocks first: a child process between fork and exec shares the descriptors, and would keep the locks.
+func (l *dirLock) Close() (err error) {
+	if l.madeFile {
+		_ = os.Remove(l.file.Name()) // One that stays does no harm.
+		l.madeFile = false
+	}
+	for _, file := range []*os.File{l.file, l.dir} {
+		if file != nil {
+			err = errors.Join(err, syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close())
+		}
+	}
+	return err
 }

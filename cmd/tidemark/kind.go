@@ -29,12 +29,6 @@ func identifyAs(dir string, want *stores.Kind, mode access) (stores.Folder, erro
 	return folder, err
 }
 
-type kind struct{ *stores.Kind }
-
-func kindOf(application string) kind { return kind{stores.Of(application)} }
-
-func (k kind) noun() string { return k.Noun }
-
 func explainOpenError(dir string, err error) error {
 	if errors.Is(err, lsm.ErrLocked) {
 		return fmt.Errorf("%s is in use by another process", dir)

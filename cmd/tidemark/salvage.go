@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/salvage"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/internal/base"
@@ -90,8 +89,8 @@ func findingsOf(r *salvage.Report) (findings []finding) {
 	}
 	for _, lost := range r.Versions {
 		name, _ := stores.LogOfFamily(lost.Family)
-		add(finding{Type: "lost_versions", Log: name, rangeJSON: (*rangeJSON)(&lost.Versions)},
-			"lost: versions %v of log \"%s\"", binlog.Range(lost.Versions), escape(name))
+		add(finding{Type: "lost_versions", Log: name, rangeJSON: (*rangeJSON)(&lost.Range)},
+			"lost: versions %v of log \"%s\"", lost.Range, escape(name))
 	}
 	for _, cut := range r.Queues {
 		queue := describeQueue(cut.Queue)

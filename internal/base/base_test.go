@@ -80,7 +80,7 @@ func TestDecoderFailsForGoodAtABadLength(t *testing.T) {
 func TestOnlyOurFileNamesAreListed(t *testing.T) {
 	mem := vfs.NewMem()
 	for _, name := range []string{
-		TableFile.Name(999_999), TableFile.Name(1_000_000), LogFile.Name(7), ManifestFile.Name(2),
+		SSTableFile.Name(999_999), SSTableFile.Name(1_000_000), WALFile.Name(7), ManifestFile.Name(2),
 		"7.sst", "0000007.sst", "+00007.sst", "000007.txt", "000007.sst.bak", ".sst", "9223372036854775808.sst", ReserveName,
 	} {
 		if _, err := mem.Create(name); err != nil {
@@ -88,7 +88,7 @@ func TestOnlyOurFileNamesAreListed(t *testing.T) {
 		}
 	}
 	got, err := List(mem, ".")
-	want := Listing{TableFile: {999_999, 1_000_000}, LogFile: {7}, ManifestFile: {2}}
+	want := Listing{SSTableFile: {999_999, 1_000_000}, WALFile: {7}, ManifestFile: {2}}
 	if err != nil || !reflect.DeepEqual(got, want) || got.Highest() != 1_000_000 {
 		t.Errorf("listed %v, %v", got, err)
 	}

@@ -50,23 +50,33 @@ func MakeDir(fsys vfs.FS, dir string) error {
 	case err == nil:
 		return syncForeignDir(fsys, parent)
 	case errors.Is(err, fs.ErrNotExist) && parent != dir:
-		if err = MakeDir(fsys, parent); err == nil {
+		err = MakeDir(fsys, parent)
+		if err == nil {
 			err = fsys.Mkdir(dir)
 		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return fsys.SyncDir(parent)
+	return SyncDir(fsys, parent)
 }
 
-// syncForeignDir passes over a directory that we may not read, or whose file system has nothing to sync.
+// syncForeignDir passes over a directory that we may not read or change.
 func syncForeignDir(fsys vfs.FS, dir string) error {
-	err := fsys.SyncDir(dir)
-	for _, harmless := range []error{fs.ErrPermission, errors.ErrUnsupported, syscall.EINVAL, syscall.EROFS} {
-		if errors.Is(err, harmless) {
-			return nil
-		}
+	err := SyncDir(fsys, dir)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil
+	}
+	return err
+}
+
+// SyncDir makes the names in a directory durable, where the file system has a way to.
+func SyncDir(fsys vfs.FS, dir string) error { return UnlessUnsupported(fsys.SyncDir(dir)) }
+
+// UnlessUnsupported drops the error with which some network and FUSE file systems refuse to sync a directory.
+func UnlessUnsupported(err error) error {
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		return nil
 	}
 	return err
 }

@@ -11,6 +11,7 @@ var (
 	ErrClosed       = errors.New("closed")
 	ErrCorrupt      = errors.New("data is damaged")
 	ErrIncompatible = errors.New("incompatible database")
+	ErrReadOnly     = errors.New("database is read-only")
 	ErrTooLarge     = errors.New("too large")
 )
 
@@ -23,6 +24,9 @@ func Invalid(format string, args ...any) error {
 func TooLarge(what string, size, limit int) error {
 	return fmt.Errorf("%w: a %s of %d bytes, and the limit is %d", ErrTooLarge, what, size, limit)
 }
+
+// Dropped returns the ErrClosed for a family that no longer exists.
+func Dropped(family string) error { return fmt.Errorf("family %q was dropped: %w", family, ErrClosed) }
 
 // Corrupt returns an ErrCorrupt that says where the damage is.
 func Corrupt(path string, offset int64, what string) error {

@@ -12,8 +12,8 @@ type FileType string
 
 // The types of numbered file. All draw on one counter, and a number says nothing about age of data.
 const (
-	TableFile    FileType = ".sst"
-	LogFile      FileType = ".wal"
+	SSTableFile  FileType = ".sst"
+	WALFile      FileType = ".wal"
 	ManifestFile FileType = ".manifest"
 )
 
@@ -35,6 +35,6 @@ func (t FileType) Path(dir string, number uint64) string { return filepath.Join(
 func ParseFileName(name string) (t FileType, number uint64, ok bool) {
 	t = FileType(filepath.Ext(name))
 	number, err := strconv.ParseUint(strings.TrimSuffix(name, string(t)), 10, 63)
-	known := t == TableFile || t == LogFile || t == ManifestFile
+	known := t == SSTableFile || t == WALFile || t == ManifestFile
 	return t, number, err == nil && known && t.Name(number) == name
 }

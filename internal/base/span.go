@@ -2,6 +2,7 @@ package base
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"sort"
 )
@@ -43,6 +44,17 @@ func (s Span) Union(o Span) Span {
 	return s
 }
 
+// Intersect returns the keys that are in both, which may be none.
+func (s Span) Intersect(o Span) Span {
+	if bytes.Compare(o.Lower, s.Lower) > 0 {
+		s.Lower = o.Lower
+	}
+	if endsAfter(s, o) {
+		s.Upper = o.Upper
+	}
+	return s
+}
+
 // Clone returns a span that shares no memory with s.
 func (s Span) Clone() Span { return Span{bytes.Clone(s.Lower), bytes.Clone(s.Upper)} }
 
@@ -65,11 +77,15 @@ func Coalesce(spans []Span) []Span {
 	return joined
 }
 
+// SpansFrom returns those of some sorted, disjoint spans that end after key.
+func SpansFrom(spans []Span, key []byte) []Span {
+	return spans[sort.Search(len(spans), func(i int) bool { return !spans[i].Above(key) }):]
+}
+
 // FindSpan returns the one of some sorted, disjoint spans that contains key.
 func FindSpan(spans []Span, key []byte) (Span, bool) {
-	i := sort.Search(len(spans), func(i int) bool { return !spans[i].Above(key) })
-	if i < len(spans) && spans[i].Contains(key) {
-		return spans[i], true
+	if rest := SpansFrom(spans, key); len(rest) > 0 && rest[0].Contains(key) {
+		return rest[0], true
 	}
 	return Span{}, false
 }
@@ -79,4 +95,20 @@ func Successor(key []byte) []byte {
 	next := make([]byte, len(key)+1)
 	copy(next, key)
 	return next
+}
+
+// AppendSpans appends the spans whose bounds a sequence yields.
+func AppendSpans(dst []Span, bounds iter.Seq2[[]byte, []byte]) []Span {
+	for lower, upper := range bounds {
+		dst = append(dst, Span{lower, upper})
+	}
+	return dst
+}
+
+// FirstSpan returns the first span whose bounds a sequence yields, if there is one.
+func FirstSpan(bounds iter.Seq2[[]byte, []byte]) (Span, bool) {
+	for lower, upper := range bounds {
+		return Span{lower, upper}, true
+	}
+	return Span{}, false
 }

@@ -13,10 +13,11 @@ import (
 	"math"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 // KindDeleteRange is the kind of op that is not about one key.
-const KindDeleteRange base.Kind = 3
+const KindDeleteRange sstable.Kind = 3
 
 // MaxFramingBytes is the most that an op takes beside its key and value.
 const MaxFramingBytes = 1 + 3*binary.MaxVarintLen32
@@ -26,7 +27,7 @@ var ErrMalformed = errors.New("malformed batch")
 
 // Op is one write.
 type Op struct {
-	Kind       base.Kind
+	Kind       sstable.Kind
 	Family     uint32
 	Key, Value []byte
 }
@@ -40,7 +41,7 @@ func (op *Op) Span() base.Span {
 }
 
 // Append appends an op to a batch.
-func Append(dst []byte, kind base.Kind, family uint32, key, value []byte) []byte {
+func Append(dst []byte, kind sstable.Kind, family uint32, key, value []byte) []byte {
 	dst = binary.AppendUvarint(append(dst, byte(kind)), uint64(family))
 	return base.AppendBytes(base.AppendBytes(dst, key), value)
 }
@@ -49,7 +50,9 @@ func Append(dst []byte, kind base.Kind, family uint32, key, value []byte) []byte
 func (op *Op) Decode(data []byte) (rest []byte, err error) {
 	d := base.Decoder{Rest: data[1:]}
 	family := d.Uvarint()
-	op.Kind, op.Family, op.Key, op.Value = base.Kind(data[0]), uint32(family), d.Bytes(), d.Bytes()
+	op.Kind, op.Family = sstable.Kind(data[0]), uint32(family)
+	op.Key = d.Bytes()
+	op.Value = d.Bytes()
 	if d.Failed || family > math.MaxUint32 || op.Kind > KindDeleteRange ||
 		op.Kind == KindDeleteRange && op.Span().Empty() {
 		return nil, ErrMalformed

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tidemark/tidemark/internal/alloctest"
-	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 func decodeAll(data []byte) (ops []Op, err error) {
@@ -33,7 +33,7 @@ func sameOp(a, b Op) bool {
 func TestOpsRoundTripAndNoCutPassesForAnOp(t *testing.T) {
 	anyOp := rapid.Custom(func(t *rapid.T) Op {
 		field := rapid.SliceOfN(rapid.Byte(), 0, 200)
-		kind := base.Kind(rapid.IntRange(0, int(KindDeleteRange)).Draw(t, "kind"))
+		kind := sstable.Kind(rapid.IntRange(0, int(KindDeleteRange)).Draw(t, "kind"))
 		return Op{kind, rapid.Uint32().Draw(t, "family"), field.Draw(t, "key"), field.Draw(t, "value")}
 	}).Filter(func(op Op) bool { return op.Kind != KindDeleteRange || !op.Span().Empty() })
 	rapid.Check(t, func(t *rapid.T) {
@@ -69,7 +69,7 @@ func TestMalformedOpsAreRefused(t *testing.T) {
 }
 
 func TestStoredForm(t *testing.T) {
-	got := encodeAll([]Op{{base.KindSet, 300, []byte("k"), []byte("vv")}, {KindDeleteRange, 0, []byte("a"), nil}})
+	got := encodeAll([]Op{{sstable.KindSet, 300, []byte("k"), []byte("vv")}, {KindDeleteRange, 0, []byte("a"), nil}})
 	if want := "\x01\xac\x02\x01k\x02vv" + "\x03\x00\x01a\x00"; string(got) != want {
 		t.Errorf("encoded %q, want %q", got, want)
 	}
@@ -77,8 +77,8 @@ func TestStoredForm(t *testing.T) {
 
 func FuzzBatch(f *testing.F) {
 	f.Add(encodeAll([]Op{
-		{base.KindSet, 1, []byte("key"), []byte("value")}, {base.KindMerge, 300, nil, []byte("operand")},
-		{base.KindDelete, 1, []byte("key"), nil}, {KindDeleteRange, 2, []byte("a"), []byte("b")},
+		{sstable.KindSet, 1, []byte("key"), []byte("value")}, {sstable.KindMerge, 300, nil, []byte("operand")},
+		{sstable.KindDelete, 1, []byte("key"), nil}, {KindDeleteRange, 2, []byte("a"), []byte("b")},
 	}))
 	for _, data := range malformed {
 		f.Add(data)

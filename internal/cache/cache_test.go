@@ -1,17 +1,11 @@
 package cache
 
 import (
-	"errors"
-	"fmt"
-	"sync"
-	"syscall"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/faultfs"
-	"github.com/tidemark/tidemark/vfs"
+	"github.com/tidemark/tidemark/internal/offheap"
 )
 
 func TestCacheCountsWhatItHoldsAndStaysWithinItsCapacity(t *testing.T) {
@@ -20,18 +14,20 @@ func TestCacheCountsWhatItHoldsAndStaysWithinItsCapacity(t *testing.T) {
 		c, slots, anySlot := New(capacity), make([]Slot[int64], 8), rapid.IntRange(0, 7)
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {
-				size, slot := rapid.Int64Range(1, capacity+20).Draw(t, "size"), &slots[anySlot.Draw(t, "slot")]
-				if slot.Put(c, &size, size); size <= capacity && slot.value.Load() == nil {
+				size, slot := rapid.Int64Range(1, capacity/heapWeight+10).Draw(t, "size"), &slots[anySlot.Draw(t, "slot")]
+				e := NewEntry[int64](nil)
+				e.Value = heapWeight * size
+				slot.Put(c, e, size)
+				if e.Value <= capacity && slot.entry.Load() == nil {
 					t.Fatal("a value that fits was not kept")
 				}
 			},
-			"get":   func(t *rapid.T) { slots[anySlot.Draw(t, "slot")].Get() },
-			"clear": func(*rapid.T) { c.Clear() },
+			"get": func(t *rapid.T) { slots[anySlot.Draw(t, "slot")].Get() },
 			"": func(t *rapid.T) {
 				var held int64
 				for i := range slots {
-					if size := slots[i].value.Load(); size != nil {
-						held += *size
+					if e := slots[i].entry.Load(); e != nil {
+						held += e.Value
 					}
 				}
 				if held != c.Bytes() || held > capacity {
@@ -43,80 +39,34 @@ func TestCacheCountsWhatItHoldsAndStaysWithinItsCapacity(t *testing.T) {
 }
 
 func TestAValueInUseOutlastsAScan(t *testing.T) {
-	c, slots := New(3), make([]Slot[int], 100)
+	c, slots := New(3*heapWeight), make([]Slot[int], 100)
 	for i := range slots {
-		if slots[i].Put(c, &i, 1); slots[0].Get() == nil {
+		slots[i].Put(c, NewEntry[int](nil), 1)
+		if slots[0].Get() == nil {
 			t.Fatalf("it was evicted by value %d", i)
 		}
 	}
 }
 
-// newPool returns readers of 40 files, each holding its index as a byte.
-func newPool(t *testing.T, limit int) (*Files, []*File, *faultfs.FS) {
-	disk := faultfs.New(vfs.NewMem())
-	pool, files := NewFiles(disk, limit), make([]*File, 40)
-	for i := range files {
-		file, err := disk.Create(fmt.Sprint(i))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if _, err = file.WriteAt([]byte{byte(i)}, 0); errors.Join(err, file.Close()) != nil {
-			t.Fatal(err)
-		}
-		files[i] = pool.File(fmt.Sprint(i))
-	}
-	return pool, files, disk
-}
-
-func read(files []*File, i int) error {
-	var data [1]byte
-	if _, err := files[i].ReadAt(data[:], 0); err != nil || int(data[0]) == i {
-		return err
-	}
-	return fmt.Errorf("file %d holds %d", i, data[0])
-}
-
-func TestReadersShareFewDescriptors(t *testing.T) {
-	pool, files, disk := newPool(t, 2)
-	var readers sync.WaitGroup
-	for stride := range 6 {
-		readers.Add(1)
-		go func() {
-			defer readers.Done()
-			for i := range 500 {
-				if err := read(files, i*stride%len(files)); err != nil {
-					t.Error(err)
-				}
-			}
-		}()
-	}
-	readers.Wait()
-	pool.Close()
-	if stats := disk.Stats(); stats.PeakOpenFiles != 2 || stats.OpenFiles != 0 || !errors.Is(read(files, 0), base.ErrClosed) {
-		t.Errorf("%+v; a read after Close gives %v", stats, read(files, 0))
-	}
-}
-
-func TestPoolGivesWayWhenDescriptorsRunOut(t *testing.T) {
-	pool, files, disk := newPool(t, 1000)
-	disk.SetMaxOpenFiles(20)
-	for i := range files {
-		if err := read(files, i); err != nil {
-			t.Fatal(err)
+func TestAPinKeepsMemoryPastEviction(t *testing.T) {
+	const pageBytes = 4096
+	c, slots := New(2*pageBytes), make([]Slot[int], 50)
+	var first *Entry[int]
+	for i := range slots {
+		e := NewEntry[int](offheap.Alloc(pageBytes))
+		e.Memory[0] = byte(i)
+		slots[i].Put(c, e, 0)
+		e.Unpin()
+		if i == 0 {
+			first = slots[0].Pin()
 		}
 	}
-	if pool.Len() != 10 || pool.Yield(syscall.EIO) {
-		t.Errorf("%d files are open, want half of those there was room for", pool.Len())
+	if first.Memory[0] != 0 || slots[0].Pin() != nil {
+		t.Errorf("the first page holds %d, or is still cached", first.Memory[0])
 	}
-	disk.SetMaxOpenFiles(0)
-	if err := read(files, 0); !errors.Is(err, syscall.EMFILE) {
-		t.Errorf("with no descriptor at all: %v", err)
-	}
-}
-
-func TestAMissingFileIsDamageAndTakesNoPlace(t *testing.T) {
-	pool, _, _ := newPool(t, 1)
-	if err := read([]*File{pool.File("absent")}, 0); !errors.Is(err, base.ErrCorrupt) || pool.Len() != 0 {
-		t.Errorf("error %v, with %d files open", err, pool.Len())
+	first.Unpin()
+	c.Close()
+	if first.pins.Load() != 0 || c.Bytes() != 0 || slots[len(slots)-1].Pin() != nil {
+		t.Errorf("after Close, %d pins and %d bytes are left", first.pins.Load(), c.Bytes())
 	}
 }

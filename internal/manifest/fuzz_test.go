@@ -9,8 +9,8 @@ import (
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/alloctest"
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/picker"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -45,14 +45,21 @@ func FuzzManifest(f *testing.F) {
 }
 
 func pickJobs(t *testing.T, family Family) {
-	shape := picker.Shape{Runs: family.Runs, TideMark: family.TideMark, SinceLast: func(int) time.Duration { return time.Hour }}
-	for _, policy := range []compaction.Policy{compaction.Leveled{L0Runs: 1}, compaction.Tiered{}, picker.Versioned{}} {
-		p, err := picker.New(policy, 1)
-		must(t, err)
-		if job, _ := picker.Next(p, shape); job != nil {
-			p.Arrange(job.Apply(family.Runs, nil))
+	described := jobs.Family{Runs: family.Runs, TideMark: family.TideMark, SinceLast: func(int) time.Duration { return time.Hour }}
+	for i, policy := range []compaction.Policy{compaction.Tiered{}, compaction.Tiered{}, compaction.Leveled{L0Runs: 1}, compaction.Leveled{Eras: true}} {
+		var needsFilter func(first, last uint64) bool
+		if i == 0 {
+			needsFilter = func(_, _ uint64) bool { return true }
 		}
-		p.Manual(shape, base.Span{})
+		p, err := jobs.NewPicker(policy, 1, needsFilter)
+		must(t, err)
+		due, _ := p.Due(described)
+		manual := p.Manual(described, func(*shape.SSTable) bool { return true })
+		for _, job := range []*jobs.Job{due, manual, jobs.Drop(described), jobs.Sweep(described, p.Layout())} {
+			if job != nil {
+				p.Arrange(job.Apply(family.Runs, nil))
+			}
+		}
 	}
 }
 
@@ -61,8 +68,8 @@ func sampleRecords(t testing.TB) (lines []byte) {
 	eraser.Erases = []base.Span{eraser.Bounds}
 	info, kept := Info{Name: "a", Policy: "leveled", TideMark: 3}, table(2)
 	for _, edit := range []Edit{
-		{header, []Family{{info, []tree.Run{{ID: 1, Level: 1, Tables: []*tree.Table{table(1), kept}}}}, {Info: Info{ID: 1}}}, nil},
-		{header, []Family{{info, []tree.Run{{ID: 1, Level: 1, Tables: []*tree.Table{kept}}, {ID: 2, Tables: []*tree.Table{eraser}}}}}, []uint32{1}},
+		{header, []Family{{info, []shape.Run{{ID: 1, Level: 1, SSTables: []*shape.SSTable{table(1), kept}}}}, {Info: Info{ID: 1}}}, nil},
+		{header, []Family{{info, []shape.Run{{ID: 1, Level: 1, SSTables: []*shape.SSTable{kept}}, {ID: 2, SSTables: []*shape.SSTable{eraser}}}}}, []uint32{1}},
 	} {
 		payload, err := state.encode(edit)
 		must(t, err)

@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/internal/walchain"
 	"github.com/tidemark/tidemark/vfs"
+	"github.com/tidemark/tidemark/wal"
 )
 
 // ErrNoDatabase is returned for a directory that holds no data. It is also an [fs.ErrNotExist].
@@ -33,7 +35,7 @@ func Load(fsys vfs.FS, dir string) (*State, error) {
 		}
 		damage = err
 	}
-	if len(listing[base.TableFile])+len(listing[base.LogFile]) > 0 {
+	if len(listing[base.SSTableFile])+len(listing[base.WALFile]) > 0 {
 		return nil, damage
 	}
 	return nil, fmt.Errorf("%s: %w", dir, ErrNoDatabase)
@@ -42,21 +44,19 @@ func Load(fsys vfs.FS, dir string) (*State, error) {
 // LoadFile reads one manifest.
 func LoadFile(fsys vfs.FS, path string) (*State, error) {
 	state := &State{Families: map[uint32]Family{}}
-	err := wal.ReadFile(fsys, path, Format, func(r *wal.Reader) error {
+	err := walchain.ReadFile(fsys, path, Format, func(r *wal.Reader, _ int64) error {
 		records := 0
-		synced, err := r.Replay(func(payload []byte) error {
+		summary, err := r.Replay(func(payload []byte) error {
 			records++
 			return state.replay(payload)
 		})
 		switch {
 		case err != nil:
 			return err
-		case synced > uint64(r.Intact):
-			return base.Corrupt(path, r.Intact, "a synced record is damaged")
 		case records == 0:
-			return fmt.Errorf("%w: %w", base.Corrupt(path, r.Intact, "bad manifest"), errNoRecord)
+			return fmt.Errorf("%w: %w", base.Corrupt(path, summary.IntactBytes, "bad manifest"), errNoRecord)
 		case !state.distinct():
-			return base.Corrupt(path, 0, "a table or a family's name occurs twice")
+			return base.Corrupt(path, 0, "an sstable or a family's name occurs twice")
 		}
 		return nil
 	})
@@ -66,13 +66,15 @@ func LoadFile(fsys vfs.FS, path string) (*State, error) {
 	return state, nil
 }
 
+// distinct reports whether every family has its own name, and every sstable its own ID and place.
 func (s *State) distinct() bool {
-	names, numbers, tables := map[Text]bool{}, map[uint64]bool{}, s.Tables()
+	names, ids, places, sstables := map[Text]bool{}, map[uint64]bool{}, map[shape.Place]bool{}, s.SSTables()
 	for _, family := range s.Families {
 		names[family.Name] = true
 	}
-	for _, t := range tables {
-		numbers[t.Number] = true
+	for _, t := range sstables {
+		ids[t.ID] = true
+		places[shape.Place{File: t.File, Offset: t.Offset}] = true
 	}
-	return len(names) == len(s.Families) && len(numbers) == len(tables)
+	return len(names) == len(s.Families) && len(ids) == len(sstables) && len(places) == len(sstables)
 }

@@ -12,10 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/sstable"
-	"github.com/tidemark/tidemark/internal/tree"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/vfs"
+	"github.com/tidemark/tidemark/wal"
 )
 
 type tester interface {
@@ -31,18 +30,21 @@ func must(t tester, err error) {
 }
 
 // table returns one that overlaps no table of another number.
-func table(number uint64) *tree.Table {
+func table(number uint64) *shape.SSTable {
 	key := fmt.Appendf(nil, "%06d\xff", number)
-	return &tree.Table{Number: number, Properties: sstable.Properties{
+	return &shape.SSTable{
+		ID: number, Place: shape.Place{File: number / 2, Offset: int64(number%2) * 100, FileBytes: 200},
 		Bytes: 100, Entries: 2, Bounds: base.Span{Lower: key, Upper: base.Successor(key)},
-		Stamps: sstable.Stamps{1, 2, 3, 4, 5, 6, 7, 8, 1<<64 - 1},
-	}}
+		Stamps: shape.Stamps{1, 2, 3, 4, 5, 6, 7, 8, 1<<64 - 1},
+	}
 }
 
 func create(t tester, mem *vfs.Mem, number uint64, application Text) (*Writer, *State) {
 	state := &State{Header: Header{Application: application}, Families: map[uint32]Family{}}
-	w, err := Create(mem, base.ManifestFile.Name(number), state)
+	file, err := mem.Create(base.ManifestFile.Name(number))
 	must(t, err)
+	w, err := Start(file, state)
+	must(t, errors.Join(err, mem.SyncDir(".")))
 	return w, state
 }
 
@@ -54,7 +56,7 @@ func writeRecords(t tester, mem *vfs.Mem, number uint64, payloads ...[]byte) {
 	must(t, err)
 	for _, payload := range payloads {
 		if len(payload) > 0 {
-			must(t, w.Append(payload, w.Position()))
+			must(t, w.Append(payload, w.End()))
 		}
 	}
 	must(t, file.Close())
@@ -68,16 +70,18 @@ func TestDeltasAddUpToTheState(t *testing.T) {
 		for range rapid.IntRange(1, 6).Draw(t, "edits") {
 			id := rapid.Uint32Range(0, 1).Draw(t, "family")
 			edit := Edit{Header: state.Header}
-			edit.NextFamily, edit.Log.Synced = 2, rapid.Uint64().Draw(t, "synced")
-			family, runs := Family{Info: Info{ID: id, Name: name + Text('a'+byte(id)), TideMark: edit.Log.Synced}}, map[uint64][]*tree.Table{}
+			edit.NextFamily, edit.WAL.Synced = 2, rapid.Uint64().Draw(t, "synced")
+			family, runs := Family{Info: Info{ID: id, Name: name + Text('a'+byte(id)), TideMark: edit.WAL.Synced}}, map[uint64][]*shape.SSTable{}
 			for number := range uint64(6) {
 				if run := rapid.Uint64Range(0, 3).Draw(t, "run"); run > 0 {
-					runs[run] = append(runs[run], table(10*uint64(id)+number))
+					moved := table(10*uint64(id) + number + 2)
+					moved.File += 100 * rapid.Uint64Range(0, 1).Draw(t, "file")
+					runs[run] = append(runs[run], moved)
 				}
 			}
 			for _, run := range rapid.Permutation(slices.Sorted(maps.Keys(runs))).Draw(t, "order") {
 				level := rapid.IntRange(0, 2).Draw(t, "level")
-				family.Runs = append(family.Runs, tree.Run{ID: run, Level: level, Overlapping: level == 2, Tables: runs[run]})
+				family.Runs = append(family.Runs, shape.Run{ID: run, Level: level, Era: uint64(level), Overlapping: level == 2, SSTables: runs[run]})
 			}
 			if edit.Families = []Family{family}; rapid.IntRange(0, 4).Draw(t, "drop") == 4 {
 				edit.Families, edit.Dropped = nil, []uint32{id}
@@ -92,12 +96,12 @@ func TestDeltasAddUpToTheState(t *testing.T) {
 
 func TestGrowingALongRunCostsOneEntry(t *testing.T) {
 	w, _ := create(t, vfs.NewMem(), 1, "")
-	var tables []*tree.Table
+	var tables []*shape.SSTable
 	for number := range uint64(10_001) {
 		tables = append(tables, table(number))
 	}
-	commit := func(tables []*tree.Table) int64 {
-		must(t, w.Commit(Edit{Header: Header{NextFamily: 1}, Families: []Family{{Runs: []tree.Run{{ID: 1, Tables: tables}}}}}))
+	commit := func(tables []*shape.SSTable) int64 {
+		must(t, w.Commit(Edit{Header: Header{NextFamily: 1}, Families: []Family{{Runs: []shape.Run{{ID: 1, SSTables: tables}}}}}))
 		return w.Bytes()
 	}
 	if before, after := commit(tables[:10_000]), commit(tables); after-before > 500 {
@@ -114,7 +118,7 @@ func TestTheNewestIntactManifestCounts(t *testing.T) {
 	if _, err := Load(mem, "."); !errors.Is(err, ErrNoDatabase) {
 		t.Fatalf("a first manifest that was cut short gives %v", err)
 	}
-	_, err := mem.Create(base.TableFile.Name(4))
+	_, err := mem.Create(base.SSTableFile.Name(4))
 	must(t, err)
 	if _, err := Load(mem, "."); !errors.Is(err, base.ErrCorrupt) {
 		t.Fatalf("a table with no manifest gives %v", err)
@@ -133,6 +137,8 @@ var impossible = func() map[string][]byte {
 	return map[string][]byte{
 		"not JSON":           []byte("{"),
 		"ID never given":     []byte(`{"families":[{"id":0}]}`),
+		"too many kept":      family(`"kept":1`),
+		"past its file":      added(`{"number":1,"bytes":9,"offset":1}`),
 		"unknown run":        family(`"order":[1]`),
 		"name twice":         family(`"name":"a"},{"id":1,"name":"a"`),
 		"bad escape":         family(`"name":"\\q"`),

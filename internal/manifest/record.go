@@ -1,12 +1,16 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
-	"slices"
+	"strconv"
 
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/shape"
 )
+
+// This file has every struct that is stored. A field that format 1 lacks means, when it is absent, what
+// format 1 meant.
 
 // Record is an edit as it is stored.
 type Record struct {
@@ -15,135 +19,137 @@ type Record struct {
 	Dropped  []uint32      `json:"dropped,omitempty"`
 }
 
+// Header is the part of the state that every record repeats.
+type Header struct {
+	// Application says which store made the database.
+	Application Text `json:"application,omitempty"`
+	WAL         WAL  `json:"log"`
+	// NextFamily is above every ID ever given, so the WAL's writes to a dropped family stay dropped.
+	NextFamily uint32 `json:"next_family"`
+	// Closed is set by a clean Close, which also leaves a copy of the manifest.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// WAL is a walchain.Anchor.
+type WAL struct {
+	Salt   uint32 `json:"salt"`
+	First  uint64 `json:"first"`
+	Start  uint64 `json:"start"`
+	Synced uint64 `json:"synced"`
+}
+
+// Info is a family without its runs.
+type Info struct {
+	ID       uint32 `json:"id"`
+	Name     Text   `json:"name"`
+	Policy   string `json:"policy"`
+	Merger   Text   `json:"merger,omitempty"`
+	TideMark uint64 `json:"tide_mark,omitempty"`
+	// The bytes that flushes and compactions have written in the family's life.
+	FlushedBytes   int64 `json:"flushed_bytes,omitempty"`
+	CompactedBytes int64 `json:"compacted_bytes,omitempty"`
+}
+
 // FamilyDelta is a change to one family.
 type FamilyDelta struct {
 	Info
-	// Order lists the IDs of all its runs, oldest first.
+	// The family's runs are the first Kept that it had, and then those whose IDs are in Order.
+	Kept  int      `json:"kept,omitempty"`
 	Order []uint64 `json:"order,omitempty"`
 	// Runs has those that are new or changed.
 	Runs []RunDelta `json:"runs,omitempty"`
 }
 
-// RunDelta is a change to one run.
+// RunDelta is a change to one run. An sstable that moved is both removed and added.
 type RunDelta struct {
-	ID          uint64        `json:"id"`
-	Level       int           `json:"level"`
-	Overlapping bool          `json:"overlapping,omitempty"`
-	Removed     []uint64      `json:"removed,omitempty"`
-	Added       []*tree.Table `json:"added,omitempty"`
+	ID          uint64    `json:"id"`
+	Level       int       `json:"level"`
+	Era         uint64    `json:"era,omitempty"`
+	Overlapping bool      `json:"overlapping,omitempty"`
+	Removed     []uint64  `json:"removed,omitempty"`
+	Added       []SSTable `json:"added,omitempty"`
+}
+
+// SSTable is a shape.SSTable. Without an ID and the size of its file, it has the file to itself.
+type SSTable struct {
+	File      uint64 `json:"number"`
+	ID        uint64 `json:"id,omitempty"`
+	Offset    int64  `json:"offset,omitempty"`
+	FileBytes int64  `json:"file_bytes,omitempty"`
+	Contents
+	SweptMark uint64 `json:"swept_mark,omitempty"`
+	Erases    []Span `json:"erases,omitempty"`
+}
+
+// Contents is what an sstable says of itself.
+type Contents struct {
+	Bytes         int64    `json:"bytes"`
+	Checksum      uint32   `json:"checksum"`
+	Entries       int64    `json:"entries"`
+	Deletes       int64    `json:"deletes,omitempty"`
+	DeletedRanges int      `json:"tombstones,omitempty"`
+	Bounds        Span     `json:"bounds"`
+	Stamps        []uint64 `json:"stamps,omitempty"`
+}
+
+// Span is a base.Span.
+type Span struct {
+	Lower []byte `json:"lower"`
+	Upper []byte `json:"upper"`
 }
 
 // DecodeRecord parses the payload of one of a manifest's records.
-func DecodeRecord(payload []byte) (Record, error) {
-	var r Record
-	if err := json.Unmarshal(payload, &r); err != nil {
-		return Record{}, err
-	}
-	for _, family := range r.Families {
-		for _, run := range family.Runs {
-			if slices.Contains(run.Added, nil) {
-				return Record{}, errors.New("a table has no description")
-			}
-		}
-	}
-	return r, nil
+func DecodeRecord(payload []byte) (r Record, err error) {
+	err = json.Unmarshal(payload, &r)
+	return r, err
 }
 
-// encode returns the record that takes s through edit.
-func (s *State) encode(edit Edit) ([]byte, error) {
-	r := Record{Header: edit.Header, Dropped: edit.Dropped}
-	for _, family := range edit.Families {
-		delta, old := FamilyDelta{Info: family.Info}, runsByID(s.Families[family.ID].Runs)
-		for _, run := range family.Runs {
-			delta.Order = append(delta.Order, run.ID)
-			was := old[run.ID]
-			if was.Level == run.Level && was.Overlapping == run.Overlapping && slices.Equal(was.Tables, run.Tables) {
-				continue
-			}
-			if err := run.Check(); err != nil { // It could not be read back.
-				return nil, err
-			}
-			delta.Runs = append(delta.Runs, diff(was, run))
-		}
-		r.Families = append(r.Families, delta)
+// ContentsOf returns the stored form of an sstable's properties.
+func ContentsOf(t *shape.SSTable) Contents {
+	return Contents{
+		Bytes: t.Bytes, Checksum: t.Checksum, Entries: t.Entries, Deletes: t.Deletes,
+		DeletedRanges: t.DeletedRanges, Bounds: Span(t.Bounds), Stamps: t.Stamps,
 	}
-	return json.Marshal(r)
 }
 
-func diff(old, run tree.Run) RunDelta {
-	delta := RunDelta{ID: run.ID, Level: run.Level, Overlapping: run.Overlapping}
-	gone := make(map[uint64]bool, len(old.Tables))
-	for _, t := range old.Tables {
-		gone[t.Number] = true
+func storedSSTable(t *shape.SSTable) SSTable {
+	stored := SSTable{File: t.File, Offset: t.Offset, Contents: ContentsOf(t), SweptMark: t.SweptMark}
+	if t.ID != t.File {
+		stored.ID = t.ID
 	}
-	for _, t := range run.Tables {
-		if !gone[t.Number] {
-			delta.Added = append(delta.Added, t)
-		}
-		delete(gone, t.Number)
+	if t.FileBytes != t.Bytes {
+		stored.FileBytes = t.FileBytes
 	}
-	for _, t := range old.Tables {
-		if gone[t.Number] {
-			delta.Removed = append(delta.Removed, t.Number)
-		}
+	for _, span := range t.Erases {
+		stored.Erases = append(stored.Erases, Span(span))
 	}
-	return delta
+	return stored
 }
 
-// replay is the inverse of encode: it takes s through a record.
-func (s *State) replay(payload []byte) error {
-	r, err := DecodeRecord(payload)
-	if err != nil {
-		return err
+func (s *SSTable) describe() *shape.SSTable {
+	t := &shape.SSTable{
+		ID: cmp.Or(s.ID, s.File), Place: shape.Place{File: s.File, Offset: s.Offset, FileBytes: cmp.Or(s.FileBytes, s.Bytes)},
+		Bytes: s.Bytes, Checksum: s.Checksum, Entries: s.Entries, Deletes: s.Deletes,
+		DeletedRanges: s.DeletedRanges, Bounds: base.Span(s.Bounds), Stamps: s.Stamps, SweptMark: s.SweptMark,
 	}
-	if r.NextFamily < s.NextFamily {
-		return errors.New("family IDs would be given again")
+	for _, span := range s.Erases {
+		t.Erases = append(t.Erases, base.Span(span))
 	}
-	edit := Edit{Header: r.Header, Dropped: r.Dropped}
-	for _, delta := range r.Families {
-		if delta.ID >= r.NextFamily {
-			return errors.New("a family's ID was never given")
-		}
-		runs, err := delta.patch(s.Families[delta.ID].Runs)
-		if err != nil {
-			return err
-		}
-		edit.Families = append(edit.Families, Family{delta.Info, runs})
-	}
-	s.apply(edit)
-	return nil
+	return t
 }
 
-func (d FamilyDelta) patch(old []tree.Run) (runs []tree.Run, err error) {
-	byID := runsByID(old)
-	for _, delta := range d.Runs {
-		slices.Sort(delta.Removed)
-		tables := slices.DeleteFunc(slices.Clone(byID[delta.ID].Tables), func(t *tree.Table) bool {
-			_, removed := slices.BinarySearch(delta.Removed, t.Number)
-			return removed
-		})
-		run := tree.Run{ID: delta.ID, Level: delta.Level, Overlapping: delta.Overlapping, Tables: append(tables, delta.Added...)}
-		tree.SortTables(run.Tables)
-		if err := run.Check(); err != nil {
-			return nil, err
-		}
-		byID[run.ID] = run
-	}
-	for _, id := range d.Order {
-		run, ok := byID[id]
-		if !ok {
-			return nil, errors.New("a run is unknown, or listed twice")
-		}
-		delete(byID, id)
-		runs = append(runs, run)
-	}
-	return runs, nil
+// Text is a string of any bytes. It is stored with Go's escapes, since JSON would alter invalid UTF-8.
+type Text string
+
+// MarshalText implements [encoding.TextMarshaler].
+func (t Text) MarshalText() ([]byte, error) {
+	quoted := strconv.AppendQuoteToASCII(nil, string(t))
+	return quoted[1 : len(quoted)-1], nil
 }
 
-func runsByID(runs []tree.Run) map[uint64]tree.Run {
-	byID := make(map[uint64]tree.Run, len(runs))
-	for _, run := range runs {
-		byID[run.ID] = run
-	}
-	return byID
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (t *Text) UnmarshalText(escaped []byte) error {
+	text, err := strconv.Unquote(`"` + string(escaped) + `"`)
+	*t = Text(text)
+	return err
 }

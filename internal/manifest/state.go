@@ -1,9 +1,12 @@
-// Package manifest records what a database consists of: its families, their runs and its log.
+// Package manifest is the file that says what a database consists of: its families, their runs and its WAL.
 //
-// A manifest is a file in the framing of package wal, with JSON records. The first describes
-// everything, and each later one only what changed, so growing a run of 10,000 tables by one costs
-// one entry. Each is synced before the next. Of several manifests, the highest-numbered one with an
-// intact first record counts, so replacing one needs no rename and no pointer file.
+// A manifest has the framing of package wal, with JSON records. The first describes everything, and each
+// later one only what changed, so growing a run of 10,000 sstables by one costs one entry. Each is synced
+// before the next. Of several manifests, the highest-numbered one with an intact first record counts, so
+// replacing one needs no rename and no pointer file.
+//
+// The manifest's version is the database's format. Format 1 is read, and format 2 is written. Since Open
+// starts a new manifest anyway, that is the whole upgrade.
 //
 // Nothing here is safe for concurrent use.
 package manifest
@@ -12,42 +15,21 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 
-	"github.com/tidemark/tidemark/internal/tree"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/wal"
 )
 
 // Format is the manifest's file format.
-var Format = wal.Format{Magic: "tidemkMF", Version: 1}
+var Format = wal.Format{Magic: [8]byte([]byte("tidemkMF")), Version: 2}
 
-// Header is the part of the state that every record repeats.
-type Header struct {
-	// Application says which store made the database.
-	Application Text      `json:"application,omitempty"`
-	Log         wal.Chain `json:"log"`
-	// NextFamily is above every ID ever given, so the log's writes to a dropped family stay dropped.
-	NextFamily uint32 `json:"next_family"`
-	// Closed is set by a clean Close, which also leaves a copy of the manifest.
-	Closed bool `json:"closed,omitempty"`
-}
-
-// Info is a family without its runs.
-type Info struct {
-	ID       uint32 `json:"id"`
-	Name     Text   `json:"name"`
-	Policy   string `json:"policy"`
-	Merger   Text   `json:"merger,omitempty"`
-	TideMark uint64 `json:"tide_mark,omitempty"`
-	// The bytes that flushes and compactions have written in the family's life.
-	FlushedBytes   int64 `json:"flushed_bytes,omitempty"`
-	CompactedBytes int64 `json:"compacted_bytes,omitempty"`
-}
+// OrderedPolicy is the name under which the tiered policy of an ordered family is stored.
+const OrderedPolicy = "versioned"
 
 // Family is a family's stored state.
 type Family struct {
 	Info
-	Runs []tree.Run // Oldest first.
+	Runs []shape.Run // Oldest first.
 }
 
 // State is what a manifest adds up to.
@@ -61,20 +43,36 @@ func (s *State) Sorted() []Family {
 	return slices.SortedFunc(maps.Values(s.Families), func(a, b Family) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// Tables returns the tables of every family.
-func (s *State) Tables() (tables []*tree.Table) {
+// Runs returns the runs of every family.
+func (s *State) Runs() (runs []shape.Run) {
 	for _, family := range s.Sorted() {
-		tables = append(tables, tree.Tables(family.Runs)...)
+		runs = append(runs, family.Runs...)
 	}
-	return tables
+	return runs
+}
+
+// SSTables returns the sstables of every family.
+func (s *State) SSTables() []*shape.SSTable { return shape.SSTables(s.Runs()) }
+
+// Files returns the size of each file that holds sstables, by its number.
+func (s *State) Files() map[uint64]int64 {
+	sizes := map[uint64]int64{}
+	for _, t := range s.SSTables() {
+		sizes[t.File] = t.FileBytes
+	}
+	return sizes
+}
+
+// HighestNumber returns the highest number of an sstable or its file.
+func (s *State) HighestNumber() (highest uint64) {
+	for _, t := range s.SSTables() {
+		highest = max(highest, t.ID, t.File)
+	}
+	return highest
 }
 
 // Equal reports whether both describe the same database.
 func (s *State) Equal(o *State) bool {
-	sameRun := func(a, b tree.Run) bool {
-		return a.ID == b.ID && a.Level == b.Level &&
-			slices.EqualFunc(a.Tables, b.Tables, func(a, b *tree.Table) bool { return a.Number == b.Number })
-	}
 	return s.Header == o.Header && maps.EqualFunc(s.Families, o.Families, func(a, b Family) bool {
 		return a.Info == b.Info && slices.EqualFunc(a.Runs, b.Runs, sameRun)
 	})
@@ -95,20 +93,4 @@ func (s *State) apply(edit Edit) {
 	for _, id := range edit.Dropped {
 		delete(s.Families, id)
 	}
-}
-
-// Text is a string of any bytes. It is stored with Go's escapes, since JSON would alter invalid UTF-8.
-type Text string
-
-// MarshalText implements [encoding.TextMarshaler].
-func (t Text) MarshalText() ([]byte, error) {
-	quoted := strconv.AppendQuoteToASCII(nil, string(t))
-	return quoted[1 : len(quoted)-1], nil
-}
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (t *Text) UnmarshalText(escaped []byte) error {
-	text, err := strconv.Unquote(`"` + string(escaped) + `"`)
-	*t = Text(text)
-	return err
 }

@@ -2,55 +2,51 @@ package manifest
 
 import (
 	"errors"
+	"io"
 	"path/filepath"
 
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/vfs"
+	"github.com/tidemark/tidemark/wal"
 )
+
+// File is what a [Writer] needs of its file.
+type File interface {
+	io.WriterAt
+	Sync() error
+}
 
 // Writer appends edits to one manifest. After an error, an edit may or may not be on disk.
 type Writer struct {
-	// Path is the file's.
-	Path string
-
-	state         *State
-	file          vfs.File
-	records       *wal.Writer
-	snapshotBytes int64
+	state   *State
+	file    File
+	records *wal.Writer
 }
 
-// Create writes state as a new manifest, and makes the file and its name durable.
-// Commit keeps state up to date from then on.
-func Create(fsys vfs.FS, path string, state *State) (*Writer, error) {
+// Start writes state to a new file, and syncs that but not its name. Commit keeps state up to date from then on.
+func Start(file File, state *State) (*Writer, error) {
 	payload, err := new(State).encode(Edit{Header: state.Header, Families: state.Sorted()})
 	if err != nil {
 		return nil, err
 	}
-	file, err := fsys.Create(path)
-	if err != nil {
+	w := &Writer{state: state, file: file}
+	if w.records, err = wal.NewWriter(file, Format, wal.Header{}); err != nil {
 		return nil, err
 	}
-	w := &Writer{Path: path, state: state, file: file}
-	if w.records, err = wal.NewWriter(file, Format, wal.Header{}); err == nil {
-		err = w.append(payload, 0)
-	}
-	if err == nil {
-		err = fsys.SyncDir(filepath.Dir(path))
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	w.snapshotBytes = w.Bytes()
-	return w, nil
+	return w, w.append(payload, 0)
 }
 
-// Write is Create for a manifest that takes no edits.
+// Write makes a manifest that takes no edits, durably.
 func Write(fsys vfs.FS, path string, state *State) error {
-	w, err := Create(fsys, path, state)
+	file, err := fsys.Create(path)
 	if err != nil {
 		return err
 	}
-	return w.Close()
+	_, err = Start(file, state)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return base.SyncDir(fsys, filepath.Dir(path))
 }
 
 // Commit makes an edit durable, and then applies it to the state.
@@ -59,7 +55,7 @@ func (w *Writer) Commit(edit Edit) error {
 	if err != nil {
 		return err
 	}
-	if err := w.append(payload, w.records.Position()); err != nil {
+	if err := w.append(payload, w.records.End()); err != nil {
 		return err
 	}
 	w.state.apply(edit)
@@ -74,10 +70,4 @@ func (w *Writer) append(payload []byte, synced uint64) error {
 }
 
 // Bytes returns the size of the file.
-func (w *Writer) Bytes() int64 { return int64(w.records.Position()) }
-
-// SnapshotBytes returns the size that the file started with.
-func (w *Writer) SnapshotBytes() int64 { return w.snapshotBytes }
-
-// Close closes the file.
-func (w *Writer) Close() error { return w.file.Close() }
+func (w *Writer) Bytes() int64 { return int64(w.records.End()) }

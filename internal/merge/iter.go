@@ -7,12 +7,29 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/sstable"
 )
+
+// Cursor walks the keys of one memtable or run. A move reports whether it found a key.
+// Next, Prev, Key and Parts need a key, and what they return holds until the next move.
+type Cursor interface {
+	SeekGE(key []byte) bool
+	SeekLT(key []byte) bool
+	Last() bool
+	Next() bool
+	Prev() bool
+	Key() []byte
+	// Parts appends the key's parts, newest first.
+	Parts(dst [][]byte) ([][]byte, sstable.Kind)
+	Err() error
+	Close()
+}
 
 // Source is a memtable or a run.
 type Source struct {
-	base.Iterator
-	// Cover returns the source's range tombstone over key, which hides older sources.
+	// Cursor is nil for a source of which only the deleted ranges count.
+	Cursor
+	// Cover returns the source's deleted range over key, which hides older sources.
 	// It is nil if the source has none.
 	Cover func(key []byte) (span base.Span, covered bool, err error)
 }
@@ -28,7 +45,7 @@ type cursor struct {
 type Iter struct {
 	// Parts is the current key's parts, newest first, and Kind says how they end.
 	Parts [][]byte
-	Kind  base.Kind
+	Kind  sstable.Kind
 
 	cursors   []cursor
 	canCover  []*cursor
@@ -48,6 +65,15 @@ func (it *Iter) Init(sources []Source) {
 		it.cursors[age] = cursor{Source: source, age: age}
 		if source.Cover != nil {
 			it.canCover = append(it.canCover, &it.cursors[age])
+		}
+	}
+}
+
+// Close releases what the sources hold.
+func (it *Iter) Close() {
+	for i := range it.cursors {
+		if c := it.cursors[i].Cursor; c != nil {
+			c.Close()
 		}
 	}
 }
@@ -90,11 +116,13 @@ func (it *Iter) Prev() bool {
 }
 
 func (it *Iter) restart(backward bool, seek func(*cursor) bool) bool {
-	it.backward, it.ahead = backward, it.ahead[:0]
+	it.backward = backward
+	it.ahead = it.ahead[:0]
 	for i := range it.cursors {
-		c := &it.cursors[i]
-		it.ahead = slices.Insert(it.ahead, 0, c)
-		it.place(0, seek(c))
+		if c := &it.cursors[i]; c.Cursor != nil {
+			it.ahead = slices.Insert(it.ahead, 0, c)
+			it.place(0, seek(c))
+		}
 	}
 	return it.gather()
 }
@@ -150,7 +178,8 @@ func (it *Iter) gather() bool {
 	it.coverAge = len(it.cursors)
 	for _, c := range it.canCover {
 		span, covered, err := c.Cover(key)
-		if it.err = err; err != nil {
+		if err != nil {
+			it.err = err
 			return false
 		}
 		if covered {
@@ -158,17 +187,18 @@ func (it *Iter) gather() bool {
 			break
 		}
 	}
-	it.Parts, it.Kind = it.Parts[:0], base.KindMerge
+	it.Parts, it.Kind = it.Parts[:0], sstable.KindMerge
 	for _, c := range it.ahead[:it.tied] {
 		if c.age > it.coverAge {
 			break
 		}
-		if it.Parts, it.Kind = c.Parts(it.Parts); it.Kind != base.KindMerge {
+		it.Parts, it.Kind = c.Parts(it.Parts)
+		if it.Kind != sstable.KindMerge {
 			return true
 		}
 	}
 	if it.coverAge < len(it.cursors) {
-		it.Kind = base.KindDelete
+		it.Kind = sstable.KindDelete
 	}
 	return true
 }

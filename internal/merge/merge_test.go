@@ -10,11 +10,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 type entry struct {
 	key  []byte
-	kind base.Kind
+	kind sstable.Kind
 }
 
 // list is a source whose every part is its name.
@@ -42,19 +43,20 @@ func (l *list) Last() bool             { return l.moveTo(len(l.entries) - 1) }
 func (l *list) Next() bool             { return l.moveTo(l.at + 1) }
 func (l *list) Prev() bool             { return l.moveTo(l.at - 1) }
 func (l *list) Key() []byte            { return l.entries[l.at].key }
+func (l *list) Close()                 {}
 func (l *list) Err() error             { return l.err }
 
-func (l *list) Parts(dst [][]byte) ([][]byte, base.Kind) {
-	if kind := l.entries[l.at].kind; kind != base.KindDelete {
+func (l *list) Parts(dst [][]byte) ([][]byte, sstable.Kind) {
+	if kind := l.entries[l.at].kind; kind != sstable.KindDelete {
 		return append(dst, l.name), kind
 	}
-	return dst, base.KindDelete
+	return dst, sstable.KindDelete
 }
 
 func iterOver(lists ...*list) *Iter {
 	var sources []Source
 	for _, l := range lists {
-		source := Source{Iterator: l}
+		source := Source{Cursor: l}
 		if l.tombstone.Lower != nil {
 			source.Cover = func(key []byte) (base.Span, bool, error) { return l.tombstone, l.tombstone.Contains(key), nil }
 		}
@@ -65,23 +67,23 @@ func iterOver(lists ...*list) *Iter {
 	return &it
 }
 
-func describe(key []byte, parts [][]byte, kind base.Kind) string {
+func describe(key []byte, parts [][]byte, kind sstable.Kind) string {
 	return fmt.Sprintf("%d: %s kind %d", key, parts, kind)
 }
 
 // lookUp reads one key the slow way.
-func lookUp(lists []*list, key []byte) (parts [][]byte, kind base.Kind) {
+func lookUp(lists []*list, key []byte) (parts [][]byte, kind sstable.Kind) {
 	for _, l := range lists {
 		if probe := *l; probe.SeekGE(key) && bytes.Equal(probe.Key(), key) {
-			if parts, kind = probe.Parts(parts); kind != base.KindMerge {
+			if parts, kind = probe.Parts(parts); kind != sstable.KindMerge {
 				return parts, kind
 			}
 		}
 		if l.tombstone.Lower != nil && l.tombstone.Contains(key) {
-			return parts, base.KindDelete
+			return parts, sstable.KindDelete
 		}
 	}
-	return parts, base.KindMerge
+	return parts, sstable.KindMerge
 }
 
 const keyCount = 8
@@ -90,7 +92,7 @@ func drawList(t *rapid.T, name byte) *list {
 	l := &list{name: []byte{name}}
 	for key := range byte(keyCount) {
 		if kind := rapid.IntRange(-2, 2).Draw(t, "kind"); kind >= 0 {
-			l.entries = append(l.entries, entry{[]byte{key}, base.Kind(kind)})
+			l.entries = append(l.entries, entry{[]byte{key}, sstable.Kind(kind)})
 		}
 	}
 	if lower := rapid.ByteRange(0, 2*keyCount).Draw(t, "lower"); rapid.Bool().Draw(t, "tombstone") {
@@ -139,7 +141,7 @@ func TestIterAgreesWithPointReads(t *testing.T) {
 func TestADeletedRangeIsSkippedInOneSeek(t *testing.T) {
 	older := &list{}
 	for key := range byte(200) {
-		older.entries = append(older.entries, entry{[]byte{key}, base.KindSet})
+		older.entries = append(older.entries, entry{[]byte{key}, sstable.KindSet})
 	}
 	it := iterOver(&list{tombstone: base.Span{Lower: []byte{1}, Upper: []byte{199}}}, older)
 	for found := it.SeekGE(nil); found; {
@@ -155,7 +157,7 @@ func TestADeletedRangeIsSkippedInOneSeek(t *testing.T) {
 
 func TestAFailedSourceEndsTheWalk(t *testing.T) {
 	failure := errors.New("unreadable")
-	it := iterOver(&list{err: failure}, &list{entries: []entry{{[]byte("stale"), base.KindSet}}})
+	it := iterOver(&list{err: failure}, &list{entries: []entry{{[]byte("stale"), sstable.KindSet}}})
 	if it.SeekGE(nil) || it.Last() || !errors.Is(it.Err(), failure) {
 		t.Errorf("it went on, with the error %v", it.Err())
 	}
@@ -171,16 +173,16 @@ func TestResolverLeavesOutTheDead(t *testing.T) {
 	lastDigit := func(_, value []byte) (uint64, uint64) { return 0, uint64(value[len(value)-1] - '0') }
 	for _, c := range []struct {
 		newestFirst string
-		kind, left  base.Kind
+		kind, left  sstable.Kind
 		want        string
 	}{
-		{"7 6 5", base.KindSet, base.KindSet, "567"},
-		{"7 1 5", base.KindSet, base.KindSet, "57"},
-		{"7 1", base.KindSet, base.KindDelete, "7"},
-		{"7 1", base.KindMerge, base.KindMerge, "7"},
-		{"1", base.KindSet, base.KindDelete, ""},
-		{"2 1", base.KindMerge, base.KindMerge, ""},
-		{"", base.KindDelete, base.KindDelete, ""},
+		{"7 6 5", sstable.KindSet, sstable.KindSet, "567"},
+		{"7 1 5", sstable.KindSet, sstable.KindSet, "57"},
+		{"7 1", sstable.KindSet, sstable.KindDelete, "7"},
+		{"7 1", sstable.KindMerge, sstable.KindMerge, "7"},
+		{"1", sstable.KindSet, sstable.KindDelete, ""},
+		{"2 1", sstable.KindMerge, sstable.KindMerge, ""},
+		{"", sstable.KindDelete, sstable.KindDelete, ""},
 	} {
 		r := Resolver{Merger: concat{}, Stamp: lastDigit, TideMark: 5}
 		_, left := r.Live(nil, bytes.Fields([]byte(c.newestFirst)), c.kind)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 // Merger is the part of lsm.Merger that joins parts.
@@ -31,7 +32,7 @@ func (r *Resolver) Dead(key, part []byte) bool {
 }
 
 // Live removes the dead from parts, in place. A dead value becomes a delete, so it uncovers nothing.
-func (r *Resolver) Live(key []byte, parts [][]byte, kind base.Kind) ([][]byte, base.Kind) {
+func (r *Resolver) Live(key []byte, parts [][]byte, kind sstable.Kind) ([][]byte, sstable.Kind) {
 	if r.TideMark == 0 {
 		return parts, kind
 	}
@@ -40,8 +41,8 @@ func (r *Resolver) Live(key []byte, parts [][]byte, kind base.Kind) ([][]byte, b
 		if !r.Dead(key, parts[i]) {
 			parts[live] = parts[i]
 			live++
-		} else if i == len(parts)-1 && kind == base.KindSet {
-			kind = base.KindDelete
+		} else if i == len(parts)-1 && kind == sstable.KindSet {
+			kind = sstable.KindDelete
 		}
 	}
 	return parts[:live], kind
@@ -49,11 +50,11 @@ func (r *Resolver) Live(key []byte, parts [][]byte, kind base.Kind) ([][]byte, b
 
 // Join merges parts, of which there is at least one. The result is an operand if kind is KindMerge,
 // and else a value. It holds until the next call.
-func (r *Resolver) Join(key []byte, parts [][]byte, kind base.Kind) (joined []byte, err error) {
-	if len(parts) == 1 && kind != base.KindDelete {
+func (r *Resolver) Join(key []byte, parts [][]byte, kind sstable.Kind) (joined []byte, err error) {
+	if len(parts) == 1 && kind != sstable.KindDelete {
 		return parts[0], nil
 	}
-	return r.merge(key, parts, kind != base.KindMerge)
+	return r.merge(key, parts, kind != sstable.KindMerge)
 }
 
 func (r *Resolver) merge(key []byte, parts [][]byte, whole bool) (joined []byte, err error) {
@@ -84,11 +85,12 @@ func (r *Resolver) MakeRoom(size int) {
 }
 
 // Value returns what a read gives for a key whose every part is in parts.
-func (r *Resolver) Value(key []byte, parts [][]byte, kind base.Kind) (value []byte, found bool, err error) {
-	switch parts, kind = r.Live(key, parts, kind); {
+func (r *Resolver) Value(key []byte, parts [][]byte, kind sstable.Kind) (value []byte, found bool, err error) {
+	parts, kind = r.Live(key, parts, kind)
+	switch {
 	case len(parts) == 0:
 		return nil, false, nil
-	case len(parts) == 1 && kind == base.KindSet:
+	case len(parts) == 1 && kind == sstable.KindSet:
 		return parts[0], true, nil
 	}
 	value, err = r.merge(key, parts, true)

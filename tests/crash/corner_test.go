@@ -167,12 +167,10 @@ func TestCompactedTablesGoAtOnceUnderWindowsRules(t *testing.T) {
 	must(t, settle(r.store))
 	listing, err := base.List(mem, r.dir())
 	must(t, err)
-	live := 0
-	for _, family := range r.store.Metrics().Families {
-		live += family.Files
-	}
-	if found := listing[base.TableFile]; len(found) != live {
-		t.Errorf("the directory holds the tables %v, and %d are in use", found, live)
+	state, err := manifest.Load(mem, r.dir())
+	must(t, err)
+	if found := listing[base.SSTableFile]; len(found) != len(state.Files()) {
+		t.Errorf("the directory holds the files %v, and %v are in use", found, state.Files())
 	}
 }
 

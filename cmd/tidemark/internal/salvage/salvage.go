@@ -1,8 +1,8 @@
 // Package salvage copies what is readable of a damaged database into a new one, and says what was lost.
 //
-// It works on the files, so it needs no merger or filter. Sound tables are copied as they are, damaged
-// ones are written again without their bad blocks, and every table keeps its place in its family. The
-// intact records of the write-ahead log become a new log. A lost entry may uncover an older value of
+// It works on the files, so it needs no merger or filter. Sound sstables are copied as they are, damaged
+// ones are written again without their bad blocks, and every sstable keeps its place in its family. The
+// intact records of the WAL become a new WAL. A lost entry may uncover an older value of
 // its key, so a [Report] names spans of keys.
 //
 // A binlog loses whole versions, which leaves gaps that a clone can fill. What else a store needs to be
@@ -13,20 +13,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
 
+	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/files"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tables"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/runs"
 	"github.com/tidemark/tidemark/vfs"
 )
-
-const queueApplication = "cq"
 
 // A Report says what was wrong, and what the copy lacks because of it.
 type Report struct {
@@ -37,11 +38,11 @@ type Report struct {
 	Keys     []LostKeys
 	Versions []LostVersions
 	stores.Mended
-	// Writes is set if some of the newest writes, which were in no table yet, may be lost.
+	// Writes is set if some of the newest writes, which were in no sstable yet, may be lost.
 	Writes bool
-	// History is set if the manifest's later records are lost, and with them the place of newer tables.
+	// History is set if the manifest's later records are lost, and with them the place of newer sstables.
 	History bool
-	// Unplaced names the families that hold such tables and writes. Only a plain database has them.
+	// Unplaced names the families that hold such sstables and writes. Only a plain database has them.
 	Unplaced []string
 }
 
@@ -54,7 +55,7 @@ type LostKeys struct {
 // LostVersions are missing from a binlog, whose family is named.
 type LostVersions struct {
 	Family string
-	tree.Versions
+	binlog.Range
 }
 
 // Complete reports whether the copy holds everything that the database did.
@@ -74,12 +75,12 @@ type job struct {
 	from, to string
 	listing  base.Listing
 	state    *manifest.State
-	tables   *tables.Set // of the copy
+	library  *runs.Library // of the copy
 	report   *Report
 	progress func(done, total int64)
 
 	knownFamilies uint32            // the state's NextFamily as it was read
-	strayFamilies map[uint32]uint32 // from IDs in the log that the state never gave, to those in the copy
+	strayFamilies map[uint32]uint32 // from IDs in the WAL that the state never gave, to those in the copy
 }
 
 // Run makes a database in to, an empty folder, from the one in from, which it only reads. The copy
@@ -132,25 +133,24 @@ func (j *job) copyFiles(ctx context.Context) (err error) {
 		return err
 	}
 	j.report.Kind = stores.OfState(j.state)
-	if err := os.MkdirAll(j.to, 0o777); err != nil {
+	dir, err := files.Open(j.to, files.Options{FS: vfs.OS{}, Logger: slog.New(slog.NewTextHandler(io.Discard, nil)), MaxOpenFiles: 1})
+	if err != nil {
 		return err
 	}
-	highest := j.listing.Highest()
-	for _, t := range j.state.Tables() {
-		highest = max(highest, t.Number)
-	}
-	j.tables = tables.NewSet(vfs.OS{}, j.to, highest, 0, 1)
-	if err := j.copyTables(ctx); err != nil {
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	dir.SkipNumbers(max(j.listing.Highest(), j.state.HighestNumber()))
+	j.library = runs.NewLibrary(dir, 0)
+	if err := j.copySSTables(ctx); err != nil {
 		return err
 	}
-	if err := j.copyLog(ctx); err != nil {
+	if err := j.copyWAL(ctx); err != nil {
 		return err
 	}
 	j.state.Closed = true
 	if err := manifest.Write(vfs.OS{}, filepath.Join(j.to, base.ManifestCopyName), j.state); err != nil {
 		return err
 	}
-	return manifest.Write(vfs.OS{}, base.ManifestFile.Path(j.to, j.tables.NewNumber()), j.state)
+	return manifest.Write(vfs.OS{}, base.ManifestFile.Path(j.to, dir.NewNumber()), j.state)
 }
 
 // isDamage tells bad bytes, a missing file and a bad sector from an error that says nothing of the
@@ -173,5 +173,5 @@ func moveFiles(from, to string) error {
 			return err
 		}
 	}
-	return vfs.OS{}.SyncDir(to)
+	return base.SyncDir(vfs.OS{}, to)
 }

@@ -1,8 +1,6 @@
 package salvage
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -10,24 +8,28 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
-	"github.com/tidemark/tidemark/internal/sstable"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/sstable"
 )
 
-// A source is a table that may be damaged. If it has neither reader nor head, nothing of it is left.
+type visitor = func(key []byte, parts [][]byte, kind sstable.Kind) error
+
+// A source is an sstable that may be damaged.
 type source struct {
+	*shape.SSTable
 	path   string
-	table  *tree.Table
 	damage error // nil if it is sound
 
-	file   *os.File
-	reader *sstable.Reader // if its index is readable
-	head   []byte          // or else its bytes, as far as they are
+	file    *os.File        // nil if it is missing
+	reader  *sstable.Reader // if its footer is readable
+	foreign bool            // another sstable is in its place
 }
 
-func openSource(path string, table *tree.Table) (s *source, err error) {
-	s = &source{path: path, table: table}
-	if s.damage = s.open(); s.damage != nil && !isDamage(s.damage) {
+func openSource(path string, t *shape.SSTable) (*source, error) {
+	s := &source{SSTable: t, path: path}
+	s.damage = s.open()
+	if s.damage != nil && !isDamage(s.damage) {
 		s.close()
 		return nil, s.damage
 	}
@@ -35,19 +37,19 @@ func openSource(path string, table *tree.Table) (s *source, err error) {
 }
 
 func (s *source) open() (err error) {
-	if s.file, err = os.Open(s.path); errors.Is(err, fs.ErrNotExist) {
+	s.file, err = os.Open(s.path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return base.Missing(s.path)
 	} else if err != nil {
 		return err
 	}
-	reader, err := sstable.Open(s.file, s.table.Bytes, s.path, nil)
+	reader, err := runs.OpenAt(s.file, s.path, s.Offset, s.Bytes, nil)
 	if err != nil {
-		// A read error only ends the head early.
-		s.head, _ = io.ReadAll(io.LimitReader(s.file, s.table.Bytes))
 		return err
 	}
-	if !reader.Properties().Equal(s.table.Properties) {
-		return base.Corrupt(s.path, 0, "it is not the table that the manifest describes")
+	if !s.Matches(reader.Properties()) {
+		s.foreign = true
+		return base.Corrupt(s.path, s.Offset, "it is not the sstable that the manifest describes")
 	}
 	s.reader = reader
 	return reader.Verify(nil)
@@ -59,76 +61,41 @@ func (s *source) close() {
 	}
 }
 
-func (s *source) tombstones() []base.Span {
+func (s *source) deletedRanges() []base.Span {
 	if s.reader != nil {
-		return slices.Clone(s.reader.Tombstones())
+		return base.AppendSpans(nil, s.reader.DeletedRanges(nil))
 	}
-	return slices.Clone(s.table.Erases)
+	return slices.Clone(s.Erases)
 }
 
-// lostTombstones reports whether the manifest repeats too few of them to stand in for the index.
-func (s *source) lostTombstones() bool {
-	return s.reader == nil && s.table.Tombstones > len(s.table.Erases)
-}
+// lostDeletedRanges reports whether the manifest repeats too few of them to stand in for the sstable's own list.
+func (s *source) lostDeletedRanges() bool { return s.reader == nil && s.DeletedRanges > len(s.Erases) }
 
-// visit gives the readable entries in order, and returns only errors that are not damage.
-func (s *source) visit(visit sstable.Visitor) error {
-	_, err := s.walk(visit)
-	return err
-}
+var errStrangeKey = errors.New("a key does not belong in this sstable")
 
-// lostSpans returns where entries may be missing.
-func (s *source) lostSpans() ([]base.Span, error) {
-	return s.walk(func([]byte, [][]byte, base.Kind) error { return nil })
-}
-
-func (s *source) walk(visit sstable.Visitor) (lost []base.Span, err error) {
-	if s.reader == nil {
-		return s.walkHead(visit)
+// walk gives visit the readable entries in order, and returns where entries may be missing. Its error is
+// never damage.
+func (s *source) walk(visit visitor) (lost []base.Span, err error) {
+	if s.file == nil || s.foreign {
+		return []base.Span{s.Bounds}, nil
 	}
-	for i := range s.reader.Blocks() {
-		var visitErr error
-		span, err := s.reader.VisitBlock(i, func(key []byte, parts [][]byte, kind base.Kind) error {
-			visitErr = visit(key, parts, kind)
-			return visitErr
+	unread, entries := s.Bounds.Clone(), int64(0)
+	err = sstable.Salvage(io.NewSectionReader(s.file, s.Offset, s.Bytes), s.Bytes, runs.NameAt(s.path, s.Offset),
+		func(key []byte, parts [][]byte, kind sstable.Kind) error {
+			if !unread.Contains(key) {
+				return errStrangeKey
+			}
+			unread.Lower = append(append(unread.Lower[:0], key...), 0)
+			entries++
+			return visit(key, parts, kind)
+		},
+		func(lower, upper []byte, _ error) {
+			lost = append(lost, base.Span{Lower: lower, Upper: upper}.Clone().Intersect(s.Bounds))
 		})
-		if visitErr != nil || err != nil && !isDamage(err) {
-			return nil, err
-		}
-		if err != nil {
-			lost = append(lost, span)
-		}
-	}
-	return lost, nil
-}
-
-var errStrangeKey = errors.New("a key does not belong in this table")
-
-func (s *source) walkHead(visit sstable.Visitor) ([]base.Span, error) {
-	unread, entries := s.table.Bounds.Clone(), int64(0)
-	err := sstable.Recover(s.head, func(key []byte, parts [][]byte, kind base.Kind) error {
-		if !unread.Contains(key) {
-			return errStrangeKey
-		}
-		unread.Lower = append(append(unread.Lower[:0], key...), 0)
-		entries++
-		return visit(key, parts, kind)
-	})
-	switch {
-	case err != nil && !errors.Is(err, errStrangeKey):
+	if errors.Is(err, errStrangeKey) {
+		lost = append(lost, unread)
+	} else if err != nil || entries == s.Entries {
 		return nil, err
-	case entries != s.table.Entries && !unread.Empty():
-		return []base.Span{unread}, nil
 	}
-	return nil, nil
-}
-
-// wholeVersions widens a span of a versioned family to the commits that it touches.
-func wholeVersions(span base.Span) base.Span {
-	key := func(version uint64) []byte { return binary.BigEndian.AppendUint64(nil, version) }
-	end := tree.Version(span.Upper)
-	if bytes.Compare(span.Upper, key(end)) > 0 {
-		end++
-	}
-	return base.Span{Lower: key(tree.Version(span.Lower)), Upper: key(end)}
+	return slices.DeleteFunc(lost, base.Span.Empty), nil
 }

@@ -2,6 +2,7 @@ package salvage
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,10 +11,11 @@ import (
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/sstable"
-	"github.com/tidemark/tidemark/internal/tree"
-	"github.com/tidemark/tidemark/internal/wal"
+	"github.com/tidemark/tidemark/internal/runs"
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/internal/walchain"
 	"github.com/tidemark/tidemark/vfs"
+	"github.com/tidemark/tidemark/wal"
 )
 
 const unplacedPrefix = "unplaced/"
@@ -32,11 +34,12 @@ func (j *job) loadState() error {
 	}
 	switch {
 	case err == nil:
-		if j.state = state; state.Closed && copyErr != nil {
+		j.state = state
+		if state.Closed && copyErr != nil {
 			j.noteDamage(copyErr)
 		}
 		// A last record that is damaged looks like one that a crash tore, but its inputs are gone.
-		j.report.History = !state.Closed && j.lacksNamedFiles() && len(j.unnamedTables()) > 0
+		j.report.History = !state.Closed && j.lacksNamedFiles() && len(j.unnamedFiles()) > 0
 	case errors.Is(err, manifest.ErrNoDatabase):
 		return err
 	case copyErr == nil:
@@ -52,7 +55,7 @@ func (j *job) loadState() error {
 		}
 	}
 	j.knownFamilies, j.strayFamilies = j.state.NextFamily, map[uint32]uint32{}
-	return j.adoptTables()
+	return j.adoptSSTables()
 }
 
 func (j *job) newestManifest() string {
@@ -62,9 +65,9 @@ func (j *job) newestManifest() string {
 // loadIntactPart reads a manifest as if it ended at its first damage.
 func loadIntactPart(path string) (*manifest.State, error) {
 	var intact int64
-	err := wal.ReadFile(vfs.OS{}, path, manifest.Format, func(r *wal.Reader) error {
-		_, err := r.Records(func(wal.Record) error { return nil })
-		intact = r.Intact
+	err := walchain.ReadFile(vfs.OS{}, path, manifest.Format, func(r *wal.Reader, _ int64) error {
+		summary, err := r.Scan(func(wal.Record) error { return nil })
+		intact = summary.IntactBytes
 		return err
 	})
 	if err != nil {
@@ -97,59 +100,63 @@ func (j *job) exists(t base.FileType, number uint64) bool {
 }
 
 func (j *job) lacksNamedFiles() bool {
-	return j.state.Log.First != 0 && !j.exists(base.LogFile, j.state.Log.First) ||
-		slices.ContainsFunc(j.state.Tables(), func(t *tree.Table) bool { return !j.exists(base.TableFile, t.Number) })
+	return j.state.WAL.First != 0 && !j.exists(base.WALFile, j.state.WAL.First) ||
+		slices.ContainsFunc(j.state.SSTables(), func(t *shape.SSTable) bool { return !j.exists(base.SSTableFile, t.File) })
 }
 
-func (j *job) unnamedTables() []uint64 {
-	named := map[uint64]bool{}
-	for _, t := range j.state.Tables() {
-		named[t.Number] = true
-	}
-	return slices.DeleteFunc(slices.Clone(j.listing[base.TableFile]), func(n uint64) bool { return named[n] })
+// unnamedFiles returns the files of sstables that the state does not know.
+func (j *job) unnamedFiles() []uint64 {
+	named := j.state.Files()
+	return slices.DeleteFunc(slices.Clone(j.listing[base.SSTableFile]), func(n uint64) bool { return named[n] > 0 })
 }
 
 // adoptsStrays reports whether data whose family is unknown is kept. A store could make no use of it.
 func (j *job) adoptsStrays() bool { return j.report.History && j.state.Application == "" }
 
-// adoptTables gives each table that lost its place a family of its own. Nothing in a table says where
+// adoptSSTables gives each sstable that lost its place a family of its own. Nothing in an sstable says where
 // it belongs or how old it is, and in a shared family one could hide another.
-func (j *job) adoptTables() error {
+func (j *job) adoptSSTables() error {
 	if !j.adoptsStrays() {
 		return nil
 	}
-	for _, number := range j.unnamedTables() {
-		table, err := describeTable(j.from, number)
+	lastID := max(j.listing.Highest(), j.state.HighestNumber())
+	for _, number := range j.unnamedFiles() {
+		found, damage, err := splitFile(base.SSTableFile.Path(j.from, number))
 		if isDamage(err) {
-			j.noteDamage(err)
-			continue
+			damage = err
 		} else if err != nil {
 			return err
 		}
-		j.addFamily(base.TableFile.Name(number), tree.Run{ID: 1, Tables: []*tree.Table{table}})
+		if damage != nil {
+			j.noteDamage(damage)
+		}
+		for _, t := range found {
+			lastID++
+			t.ID, t.File = lastID, number
+			name := base.SSTableFile.Name(number)
+			if t.Offset > 0 {
+				name += fmt.Sprint("@", t.Offset)
+			}
+			j.addFamily(name, shape.Run{ID: 1, SSTables: []*shape.SSTable{t}})
+		}
 	}
 	return nil
 }
 
-func describeTable(dir string, number uint64) (*tree.Table, error) {
-	path := base.TableFile.Path(dir, number)
+func splitFile(path string) (found []*shape.SSTable, damage, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	reader, err := sstable.Open(file, info.Size(), path, nil)
-	if err != nil {
-		return nil, err
-	}
-	return &tree.Table{Number: number, Properties: reader.Properties()}, nil
+	return runs.Split(file, path, info.Size())
 }
 
-func (j *job) addFamily(name string, runs ...tree.Run) (id uint32) {
+func (j *job) addFamily(name string, held ...shape.Run) (id uint32) {
 	name = unplacedPrefix + name
 	for slices.ContainsFunc(j.state.Sorted(), func(f manifest.Family) bool { return string(f.Name) == name }) {
 		name += "+" // An earlier salvage took the name.
@@ -157,7 +164,7 @@ func (j *job) addFamily(name string, runs ...tree.Run) (id uint32) {
 	id = j.state.NextFamily
 	j.state.NextFamily++
 	j.state.Families[id] = manifest.Family{
-		Info: manifest.Info{ID: id, Name: manifest.Text(name), Policy: compaction.Leveled{}.Name()}, Runs: runs,
+		Info: manifest.Info{ID: id, Name: manifest.Text(name), Policy: compaction.Leveled{}.Name()}, Runs: held,
 	}
 	j.report.Unplaced = append(j.report.Unplaced, name)
 	return id

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/manifest"
-	"github.com/tidemark/tidemark/internal/tree"
+	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -113,6 +113,6 @@ func (f Folder) Complete(engine lsm.Options) (lsm.Options, error) {
 }
 
 func needsItsProgram(family manifest.Family) bool {
-	stamped := slices.ContainsFunc(tree.Tables(family.Runs), func(t *tree.Table) bool { return len(t.Stamps) > 0 })
+	stamped := slices.ContainsFunc(shape.SSTables(family.Runs), func(t *shape.SSTable) bool { return len(t.Stamps) > 0 })
 	return family.Merger != "" || family.TideMark > 0 || stamped
 }

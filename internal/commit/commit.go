@@ -1,0 +1,280 @@
+// Package commit takes batches into the WAL and the memtables. This file is a write's whole path, in order.
+package commit
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/batch"
+	"github.com/tidemark/tidemark/internal/budget"
+	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/internal/walchain"
+	"github.com/tidemark/tidemark/memtable"
+	"github.com/tidemark/tidemark/sstable"
+)
+
+const (
+	// MaxGroupBytes bounds how long a writer works for others, and the copy that joins their batches.
+	MaxGroupBytes = 1 << 20
+	// bytesPerWrite is about what a write takes in a memtable, beside its key and value.
+	bytesPerWrite = 80
+	// maxGatheredWrites is how many writes go to a memtable in one call.
+	maxGatheredWrites = 32
+)
+
+// Committer owns the queue of writers and the active memtables, and alone appends to the WAL.
+// It is safe for concurrent use.
+type Committer struct {
+	// WAL is set once it has been replayed, before the first Commit.
+	WAL *walchain.Chain
+
+	views    *views.Set
+	budget   *budget.Budget
+	writable func() error
+
+	queueMu sync.Mutex
+	queue   []*pending // The writers that found mu taken. Whoever gets it next writes for all of them.
+
+	mu          sync.Mutex // Held to write. It guards the rest of this group, and each Target's memtable.
+	lastSeq     uint64
+	generation  uint64    // Counts the freezes.
+	written     []*Target // Those that have a memtable.
+	unpublished []*Target // Those whose view lacks their memtable or a range delete.
+	group       []*pending
+	record      []byte
+	gathered    []memtable.Write
+
+	shortcut     atomic.Pointer[Shortcut]
+	appliedBytes atomic.Int64
+}
+
+// Batch is writes in the format of package batch.
+type Batch struct {
+	Data    []byte
+	Writes  int
+	Targets []*Target // In the order that Data names them.
+}
+
+// pending is a batch on its way into the WAL. It is guarded by Committer.mu.
+type pending struct {
+	batch *Batch
+	done  bool
+	end   uint64
+	err   error
+}
+
+// New returns a committer. writable says why the database takes no writes, if it does not.
+func New(views *views.Set, budget *budget.Budget, writable func() error) *Committer {
+	return &Committer{views: views, budget: budget, writable: writable}
+}
+
+// AppliedBytes returns the size of all batches so far.
+func (c *Committer) AppliedBytes() int64 { return c.appliedBytes.Load() }
+
+// Commit makes a batch's writes, and returns the WAL's offset after them. It syncs nothing.
+func (c *Committer) Commit(b *Batch) (end uint64, err error) {
+	memory := int64(len(b.Data)) + int64(b.Writes)*bytesPerWrite
+	if err := c.budget.Admit(memory, b.furthestBehind); err != nil {
+		return 0, err
+	}
+	defer c.budget.Return(memory)
+	if c.mu.TryLock() {
+		defer c.mu.Unlock()
+		alone := pending{batch: b}
+		c.commitGroup([]*pending{&alone})
+		return alone.end, alone.err
+	}
+	w := &pending{batch: b}
+	c.join(w)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !w.done {
+		c.commitGroup(c.nextGroup())
+	}
+	return w.end, w.err
+}
+
+func (b *Batch) furthestBehind() (furthest *budget.Work) {
+	for _, t := range b.Targets {
+		if t.Compaction.Backlog() > furthest.Backlog() {
+			furthest = &t.Compaction
+		}
+	}
+	return furthest
+}
+
+func (c *Committer) join(w *pending) {
+	c.queueMu.Lock()
+	defer c.queueMu.Unlock()
+	c.queue = append(c.queue, w)
+}
+
+func (c *Committer) nextGroup() []*pending {
+	c.queueMu.Lock()
+	defer c.queueMu.Unlock()
+	count, size := 1, len(c.queue[0].batch.Data)
+	for ; count < len(c.queue) && len(c.queue[count].batch.Data) <= MaxGroupBytes-size; count++ {
+		size += len(c.queue[count].batch.Data)
+	}
+	c.group = append(c.group[:0], c.queue[:count]...)
+	c.queue = slices.Delete(c.queue, 0, count)
+	return c.group
+}
+
+// commitGroup writes one record to the WAL, then the memtables, and then lets reads see it.
+func (c *Committer) commitGroup(group []*pending) {
+	defer finish(group)
+	for _, w := range group {
+		w.err = c.check(w.batch)
+	}
+	record := c.recordOf(group)
+	if len(record) > 0 {
+		if err := c.WAL.Append(record); err != nil {
+			fail(group, err)
+			return
+		}
+	}
+	var grown int64
+	for _, w := range group {
+		if w.err == nil {
+			w.end = c.WAL.Written()
+			grown += c.insert(w.batch)
+		}
+	}
+	c.publish()
+	c.appliedBytes.Add(int64(len(record)))
+	c.budget.Charge(max(grown, int64(len(record)))) // Overwrites of a long key take more WAL than memory.
+	c.layShortcut()
+}
+
+// check repeats, under the lock, what Close or a dropped family could have changed.
+func (c *Committer) check(b *Batch) error {
+	if err := c.writable(); err != nil {
+		return err
+	}
+	for _, t := range b.Targets {
+		if t.Slot.IsRemoved() {
+			return base.Dropped(t.Name)
+		}
+	}
+	return nil
+}
+
+// recordOf returns the batches that were not refused, end to end.
+func (c *Committer) recordOf(group []*pending) []byte {
+	if len(group) == 1 && group[0].err == nil {
+		return group[0].batch.Data
+	}
+	c.record = c.record[:0]
+	for _, w := range group {
+		if w.err == nil {
+			c.record = append(c.record, w.batch.Data...)
+		}
+	}
+	return c.record
+}
+
+// insert puts a batch into the memtables, and returns the memory that it took.
+func (c *Committer) insert(b *Batch) (grown int64) {
+	targets := b.Targets
+	var op batch.Op
+	for rest := b.Data; len(rest) > 0; {
+		rest, _ = op.Decode(rest) // The batch was encoded here, or checked by Replay.
+		if op.Family != targets[0].ID || op.Kind == batch.KindDeleteRange || len(c.gathered) == maxGatheredWrites {
+			grown += c.addGathered(targets[0])
+		}
+		for targets[0].ID != op.Family {
+			targets = targets[1:]
+		}
+		if op.Kind >= sstable.KindDelete {
+			targets[0].noteDelete()
+		}
+		if op.Kind == batch.KindDeleteRange {
+			grown += c.deleteRange(targets[0], op.Span())
+		} else {
+			c.gathered = append(c.gathered, memtable.Write{Kind: op.Kind, Key: op.Key, Value: op.Value})
+		}
+	}
+	if len(c.gathered) > 0 {
+		grown += c.addGathered(targets[0])
+	}
+	return grown
+}
+
+func (c *Committer) addGathered(t *Target) (grown int64) {
+	if len(c.gathered) == 0 {
+		return 0
+	}
+	m := c.memtableOf(t)
+	before := m.Bytes()
+	m.Add(c.lastSeq+1, c.gathered...)
+	c.lastSeq += uint64(len(c.gathered))
+	t.lastSeq = c.lastSeq
+	clear(c.gathered)
+	c.gathered = c.gathered[:0]
+	if t.wasIterated || t.iterated.Load() {
+		m.KeepSorted()
+	}
+	return m.Bytes() - before
+}
+
+func (c *Committer) deleteRange(t *Target, span base.Span) (grown int64) {
+	m := c.memtableOf(t)
+	before := m.Bytes()
+	c.lastSeq++
+	m.DeleteRange(c.lastSeq, span.Lower, span.Upper)
+	c.noteUnpublished(t)
+	return m.Bytes() - before
+}
+
+func (c *Committer) memtableOf(t *Target) *views.Memtable {
+	if t.memtable == nil {
+		if t.frozenAt != c.generation { // It has been idle since, so its past says little.
+			t.frozenKeys, t.wasIterated = 0, false
+		}
+		t.memtable = c.views.NewMemtable(memtable.Options{ExpectedKeys: t.frozenKeys, Join: t.Join})
+		c.written = append(c.written, t)
+		c.noteUnpublished(t)
+	}
+	return t.memtable
+}
+
+func (c *Committer) noteUnpublished(t *Target) {
+	if !t.unpublished {
+		t.unpublished = true
+		c.unpublished = append(c.unpublished, t)
+	}
+}
+
+// publish lets reads see all that is in the memtables, in one step.
+func (c *Committer) publish() {
+	if len(c.unpublished) == 0 {
+		c.views.Publish(c.lastSeq)
+		return
+	}
+	// A view shows its range deletes to every read, so the sequence number must come with it.
+	c.views.Change(slotsOf(c.unpublished), c.lastSeq, func(i int, view *views.Contents) {
+		view.Active = c.unpublished[i].memtable.Layer()
+	})
+	for _, t := range c.unpublished {
+		t.unpublished = false
+	}
+	c.unpublished = c.unpublished[:0]
+}
+
+func fail(group []*pending, err error) {
+	for _, w := range group {
+		if w.err == nil {
+			w.err = err
+		}
+	}
+}
+
+func finish(group []*pending) {
+	for _, w := range group {
+		w.done = true
+		w.batch = nil
+	}
+}

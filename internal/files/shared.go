@@ -1,0 +1,67 @@
+package files
+
+import (
+	"sync"
+
+	"github.com/tidemark/tidemark/internal/base"
+)
+
+// sharedFiles counts the references to each file of sstables.
+type sharedFiles struct {
+	mu    sync.Mutex
+	files map[uint64]*Shared
+}
+
+// Shared is a file of sstables that is deleted with its last reference.
+type Shared struct {
+	*Reader
+	dir    *Dir
+	number uint64
+	refs   int // Guarded by sharedFiles.mu.
+}
+
+// Ref returns a reference to a file of sstables, without opening it.
+func (d *Dir) Ref(number uint64) *Shared {
+	s := &d.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.files[number]
+	if f == nil {
+		if s.files == nil {
+			s.files = map[uint64]*Shared{}
+		}
+		f = &Shared{Reader: d.Descriptors.Reader(d.PathOf(base.SSTableFile, number)), dir: d, number: number}
+		s.files[number] = f
+	}
+	f.refs++
+	return f
+}
+
+// Unref gives a reference back. So a reference that stands for the manifest's may be given back only
+// after a synced manifest has dropped the file, or after Close.
+func (f *Shared) Unref() {
+	s := &f.dir.shared
+	s.mu.Lock()
+	f.refs--
+	unused := f.refs == 0
+	if unused {
+		delete(s.files, f.number)
+	}
+	s.mu.Unlock()
+	if unused {
+		f.Reader.Close()
+		f.dir.Remove(f.path)
+	}
+}
+
+// RemoveShared ends all reading, and deletes the referenced files that are not live, whoever holds them.
+func (d *Dir) RemoveShared(isLive func(number uint64) bool) {
+	d.Descriptors.Close()
+	d.shared.mu.Lock()
+	defer d.shared.mu.Unlock()
+	for number, f := range d.shared.files {
+		if !isLive(number) {
+			d.Remove(f.path)
+		}
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !race && !poison
+
+package offheap
+
+const poisonFreed = false

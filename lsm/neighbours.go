@@ -1,0 +1,36 @@
+package lsm
+
+import (
+	"github.com/tidemark/tidemark/internal/shape"
+	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/sstable"
+)
+
+// neighbours is what lies over and under some of a family's runs.
+type neighbours struct {
+	moment       views.Moment
+	older, newer []shape.Run
+}
+
+// newerHides reports whether a memtable or a newer run ends key's history, and the size of the parts there.
+// A memtable's write may be relied on, since the WAL is synced before a job's edit.
+func (n *neighbours) newerHides(key []byte) (hidden bool, bytes int, err error) {
+	add := func(part []byte) bool {
+		bytes += len(part)
+		return true
+	}
+	kind := n.moment.GetInMemory(key, add)
+	if kind == sstable.KindMerge {
+		kind, err = n.moment.Runs.GetAmong(n.newer, key, add)
+	}
+	return kind != sstable.KindMerge, bytes, err
+}
+
+// olderHolds reports whether a delete of key has anything to hide.
+func (n *neighbours) olderHolds(key []byte) (held bool, err error) {
+	_, err = n.moment.Runs.GetAmong(n.older, key, func([]byte) bool {
+		held = true
+		return false
+	})
+	return held, err
+}

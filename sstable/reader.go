@@ -1,0 +1,158 @@
+package sstable
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+	"iter"
+
+	"github.com/golang/snappy"
+
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/cache"
+	"github.com/tidemark/tidemark/internal/offheap"
+)
+
+// maxSnappyRatio is above what snappy can reach, so a larger claimed length is damage.
+const maxSnappyRatio = 32
+
+// Reader reads one sstable. It holds the deleted ranges and about a ten-thousandth of the rest in memory.
+type Reader struct {
+	guide      guide
+	pageSlots  []cache.Slot[filterPage]
+	pieceSlots []cache.Slot[piece]
+	head
+
+	file                io.ReaderAt
+	name                string
+	cache               *Cache // May be nil.
+	metaOffset, metaEnd int64
+}
+
+// Properties returns what the sstable says of itself. The caller must not change its slices.
+func (r *Reader) Properties() Properties { return r.props }
+
+// Format1Bytes returns how many of the first bytes are the same sstable in format 1, for an old reader.
+func (r *Reader) Format1Bytes() int64 { return r.metaEnd + footerBytes }
+
+// DeletedRanges yields the bounds of the deleted ranges that end after from, in order. A nil upper bound
+// is none. The caller must not change them.
+func (r *Reader) DeletedRanges(from []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(lower, upper []byte) bool) {
+		for _, span := range base.SpansFrom(r.deletedRanges, from) {
+			if !yield(span.Lower, span.Upper) {
+				return
+			}
+		}
+	}
+}
+
+// Get gives visit the parts of key, newest first. They hold only during the visit. If visit returns
+// false, Get stops and returns KindSet. An absent key has no parts and KindMerge, or KindDelete in a
+// deleted range.
+func (r *Reader) Get(key []byte, visit func(part []byte) bool) (Kind, error) {
+	kind, err := r.getEntry(key, visit)
+	if kind == KindMerge && len(r.deletedRanges) > 0 {
+		if _, covered := base.FindSpan(r.deletedRanges, key); covered {
+			kind = KindDelete
+		}
+	}
+	return kind, err
+}
+
+func (r *Reader) getEntry(key []byte, visit func(part []byte) bool) (Kind, error) {
+	if may, err := r.mayContain(key); !may {
+		return KindMerge, err
+	}
+	pieceAt := r.guide.firsts.find(key)
+	if pieceAt < 0 {
+		return KindMerge, nil
+	}
+	p, err := r.piece(pieceAt, true)
+	if err != nil {
+		return KindMerge, err
+	}
+	pinned, err := r.block(p, p.find(key))
+	if err != nil {
+		return KindMerge, err
+	}
+	defer pinned.Unpin()
+	if at, found := pinned.Value.search(key); found {
+		return pinned.Value.visit(at, visit), nil
+	}
+	return KindMerge, nil
+}
+
+// block returns block i of a piece through the cache, pinned.
+func (r *Reader) block(p *piece, i int) (*cache.Entry[block], error) {
+	if e := p.blocks[i].Pin(); e != nil {
+		r.cache.hits.Add(1)
+		return e, nil
+	}
+	e, err := r.readBlock(p.extent(i))
+	if err == nil && r.cache != nil {
+		r.cache.misses.Add(1)
+		p.blocks[i].Put(r.cache.blocks, e, blockHeapBytes)
+	}
+	return e, err
+}
+
+// readBlock reads straight into the memory that the cache will keep, unless the block is compressed or small.
+func (r *Reader) readBlock(start, end int64) (*cache.Entry[block], error) {
+	// A small block is read into a whole page too, which costs the collector nothing.
+	stored := offheap.Alloc(max(int(end-start), targetBlockBytes))[:end-start]
+	if err := base.ReadAt(r.file, r.name, stored, start); err != nil {
+		offheap.Free(stored)
+		return nil, err
+	}
+	contents, expandedBytes, err := r.checkBlock(stored, start)
+	if err != nil {
+		offheap.Free(stored)
+		return nil, err
+	}
+	e := cache.NewEntry[block](stored)
+	if expandedBytes > 0 || !offheap.Holds(len(contents)) {
+		e.Memory = offheap.Alloc(cmp.Or(expandedBytes, len(contents)))
+		contents = expand(e.Memory, contents, expandedBytes > 0)
+		offheap.Free(stored)
+	}
+	if !e.Value.parse(contents) {
+		e.Unpin()
+		return nil, r.badBlock(start)
+	}
+	return e, nil
+}
+
+// checkBlock checks a stored block's trailer, and returns what is before it. If that is compressed,
+// expandedBytes is the size that it claims to expand to.
+func (r *Reader) checkBlock(stored []byte, offset int64) (payload []byte, expandedBytes int, err error) {
+	checked, sum := stored[:len(stored)-4], stored[len(stored)-4:]
+	if base.Checksum(uint32(offset), checked) != binary.LittleEndian.Uint32(sum) {
+		return nil, 0, base.Corrupt(r.name, offset, "a block fails its checksum")
+	}
+	payload, codec := checked[:len(checked)-1], checked[len(checked)-1]
+	if codec == codecNone {
+		return payload, 0, nil
+	}
+	expandedBytes, err = snappy.DecodedLen(payload)
+	if codec != codecSnappy || err != nil || expandedBytes == 0 || expandedBytes > maxBlockBytes || expandedBytes/maxSnappyRatio > len(payload) {
+		return nil, 0, r.badBlock(offset)
+	}
+	return payload, expandedBytes, nil
+}
+
+// expand puts a payload's contents into room, which is large enough. It returns nil if they are malformed.
+func expand(room, payload []byte, compressed bool) []byte {
+	if !compressed {
+		return room[:copy(room, payload)]
+	}
+	contents, err := snappy.Decode(room, payload)
+	if err != nil {
+		return nil
+	}
+	return contents
+}
+
+func (r *Reader) badBlock(offset int64) error {
+	return base.Corrupt(r.name, offset, "a block is malformed")
+}
