@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -181,19 +182,20 @@ func (r *replica) tableFiles() (count int, bytes int64) {
 	return count, bytes
 }
 
-// wantNoStrayFiles checks that every table in the folder is one that the engine knows.
+// wantNoStrayFiles checks that every file of sstables in the folder is one that the engine knows.
 func (r *replica) wantNoStrayFiles() {
 	r.t.Helper()
 	var found, known int
 	if !eventually(func() bool {
-		known = 0
-		for _, family := range r.store.Metrics().Families {
-			known += family.Files
+		state, err := manifest.Load(r.options.Engine.FS, r.dir)
+		if err != nil {
+			return false // It is being replaced.
 		}
+		known = len(state.Files())
 		found, _ = r.tableFiles()
 		return found == known
 	}) {
-		r.t.Fatalf("the folder has %d tables, and the engine knows %d", found, known)
+		r.t.Fatalf("the folder has %d files of sstables, and the engine knows %d", found, known)
 	}
 }
 

@@ -34,7 +34,7 @@ func (r *Reserve) Keep(floor, spare int64) {
 	r.floor = floor
 	wanted := floor + spare
 	size := wanted + wanted/4 // The margin saves resizing it often.
-	if r.size > 2*wanted {
+	if r.size > wanted+wanted/2 {
 		r.cutTo(size)
 	}
 	if r.size >= wanted+wanted/16 {
@@ -68,6 +68,7 @@ func (r *Reserve) Spend(err error) bool {
 	if r.size <= r.floor {
 		return false
 	}
+	r.dir.Logger.Warn("the disk is full, so part of the reserve was spent", "error", err)
 	r.cutTo(r.floor)
 	return true
 }

@@ -14,6 +14,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/manifest"
+	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
 )
@@ -144,7 +147,7 @@ func (s specimen) examine(name string, content []byte, readOnly bool) (noticed b
 	for _, failure := range []error{readFailure, verifyFailure, opened.Close()} {
 		err = errors.Join(err, blames(failure, name, content == nil))
 	}
-	if readOnly && verifyFailure == nil && (readFailure != nil || filepath.Ext(name) == ".sst") {
+	if readOnly && verifyFailure == nil && (readFailure != nil || s.harmsAnSSTable(name, content)) {
 		err = errors.Join(err, errors.New("the damage passes Verify"))
 	}
 	if readOnly {
@@ -153,6 +156,21 @@ func (s specimen) examine(name string, content []byte, readOnly bool) (noticed b
 		err = errors.Join(err, s.mend(r, name))
 	}
 	return readFailure != nil || verifyFailure != nil, err
+}
+
+// liveSSTables returns those in a file that the manifest names. The rest of the file is dead.
+func (s specimen) liveSSTables(name string) []*shape.SSTable {
+	state, err := manifest.Load(s.mem, new(run).dir())
+	if err != nil {
+		panic(err)
+	}
+	return slices.DeleteFunc(state.SSTables(), func(t *shape.SSTable) bool { return base.SSTableFile.Name(t.File) != name })
+}
+
+func (s specimen) harmsAnSSTable(name string, content []byte) bool {
+	return slices.ContainsFunc(s.liveSSTables(name), func(t *shape.SSTable) bool {
+		return len(content) != len(s.files[name]) || !bytes.Equal(content[t.Offset:][:t.Bytes], s.files[name][t.Offset:][:t.Bytes])
+	})
 }
 
 // mend puts a table back as from a backup, and requires all of the data: the damage must not have spread.
