@@ -141,7 +141,7 @@ func TestAFailingSourceBreaksTheResponse(t *testing.T) {
 	disk := faultfs.New(vfs.NewMem())
 	store, _ := openLog(t, disk, "t", 100_000, 1, 2)
 	server := serve(t, clonehttp.Handler(store, ""))
-	disk.FailNth(2, faultfs.Fault{Err: io.ErrNoProgress, Kinds: []faultfs.Kind{faultfs.Read}}, faultfs.ForGood)
+	disk.FailNth(4, faultfs.Fault{Err: io.ErrNoProgress, Kinds: []faultfs.Kind{faultfs.Read}}, faultfs.ForGood) // Opening an sstable takes two.
 	response, err := server.Client().Get(server.URL + "?log=t")
 	wantIs(t, err, nil)
 	defer response.Body.Close()

@@ -144,18 +144,18 @@ func TestInspect(t *testing.T) {
 	dir := plainFixture(t)
 	table, renamed := largest(t, dir, "*.sst"), newPath(t, "attachment.bin")
 	must(t, os.Link(table, renamed))
-	wantText(t, call(t, "inspect", renamed).succeeds(), "is a table", "901", `from "user0000"`)
+	wantText(t, call(t, "inspect", renamed).succeeds(), "is an sstable", "901", `from "user0000"`)
 	wantEqual(t, strings.Count(call(t, "inspect", "--entries", table).succeeds(), "  set\tuser"), 901)
 	wantText(t, call(t, "inspect", "--entries", largest(t, dir, "*.wal")).succeeds(), "set\tuser0999", "99 records")
 	for _, path := range []string{largest(t, dir, "*.manifest"), filepath.Join(dir, "manifest.copy")} {
-		wantText(t, call(t, "inspect", path).succeeds(), `"users" (leveled)`, "+"+filepath.Base(table), "closed cleanly")
+		wantText(t, call(t, "inspect", path).succeeds(), `"users" (leveled)`, "in "+filepath.Base(table), "closed cleanly")
 	}
 	for _, pattern := range []string{"*.sst", "*.wal", "*.manifest"} {
 		lines := jsonLines[struct{ Type string }](t, call(t, "inspect", "--json", "--entries", largest(t, dir, pattern)).succeeds())
 		wantEqual(t, fmt.Sprint(pattern, slices.Contains(lines, struct{ Type string }{})), fmt.Sprint(pattern, false))
 	}
 	call(t, "inspect", dir).exits(exitFailure, "tidemark stats")
-	call(t, "inspect", "main.go").exits(exitFailure, "is not a Tidemark table")
+	call(t, "inspect", "main.go").exits(exitFailure, "is not a Tidemark sstable")
 	call(t, "inspect", "typo.sst").exits(exitFailure, "does not exist")
 }
 
