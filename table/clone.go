@@ -170,7 +170,12 @@ func (c *clone) fetchVersions() error {
 		return errors.Join(err, t.refresh())
 	}
 	return c.whileLocked(func() error {
-		if c.opening == nil || t.state.version != c.opening.state.version || slices.Equal(t.lineage, c.opening.lineage) {
+		switch o := c.opening; {
+		case o == nil:
+			return nil
+		case t.state.version < o.state.version:
+			return fmt.Errorf("%w: the export was made for another replica, and lacks version %d", binlog.ErrMissingVersion, t.state.version+1)
+		case t.state.version > o.state.version || slices.Equal(t.lineage, o.lineage):
 			return nil
 		}
 		if err := t.store.saveState(t.rows.Load(), t.state, c.opening.lineage); err != nil {

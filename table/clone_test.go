@@ -120,6 +120,23 @@ func TestAnOlderBackupChangesNothingUnlessItReplaces(t *testing.T) {
 	wantEqual(t, n.write(), 4)
 }
 
+func TestAnExportForAnotherReplicaIsNotEnough(t *testing.T) {
+	source, ahead, behind := plainNode(t).fill(1), plainNode(t), plainNode(t)
+	must(behind.Clone(ctx, source.Table))
+	must(ahead.Clone(ctx, source.fill(2).Table))
+	var stream saved
+	must(ahead.Clone(ctx, sourceFunc(func(ctx context.Context, request []byte) (io.ReadCloser, error) {
+		export := must(source.fill(1).Export(ctx, request))
+		defer export.Close()
+		stream = must(io.ReadAll(export))
+		return stream.Export(ctx, nil)
+	})))
+	wantIs(t, errOf(behind.Clone(ctx, stream)), binlog.ErrMissingVersion, "version 2")
+	wantIs(t, errOf(behind.Replace(ctx, stream)), binlog.ErrExpired, "no rows")
+	must(behind.Clone(ctx, source.Table))
+	behind.wantCopyOf(source)
+}
+
 func TestACloneTakesTheExportOfAPlainLog(t *testing.T) {
 	source, replica := plainNode(t).fill(4), plainNode(t)
 	from := sourceFunc(func(ctx context.Context, _ []byte) (io.ReadCloser, error) { return source.Log().Export(ctx, nil) })
