@@ -153,7 +153,8 @@ func TestAResetIsDoneOrNotBegunAfterPowerLoss(t *testing.T) {
 		r.put(unmarked)
 		wantEqual(t, len(r.read(everything, binlog.Detail)), 3)
 	}
-	wantNew(openReplica(t, mem.Crash(0), "db", smallTiers))
+	// Read-only, the store cannot finish the reset for itself.
+	wantEqual(t, len(openWith(t, "db", binlog.Options{Engine: lsm.Options{FS: mem.Crash(0), ReadOnly: true}}).Cursors()), 0)
 	wantNew(r)
 	outcomes := map[uint64]int{}
 	for len(crashes) > 0 {

@@ -147,7 +147,8 @@ func TestACloneTakesTheExportOfAPlainLog(t *testing.T) {
 
 func TestABadStreamLeavesTheReplicaAsItWas(t *testing.T) {
 	source, late := farBehind(t)
-	stream := source.export()
+	check(source.store.Binlog().Flush())
+	stream := source.fill(2).export() // Its log comes in two parts, so that one can arrive alone.
 	for _, replica := range []*node{plainNode(t), late} {
 		rows, version := replica.rows(), replica.version()
 		for at := 0; at < len(stream); at += 7 {

@@ -70,7 +70,8 @@ func (opts *TableOptions) resolve(w *Write, old []byte) (value []byte, wins bool
 		})
 	}
 	wins = true
-	if err == nil && opts.Sequence != nil && !(w.Delete && len(value) == 0) {
+	bareDelete := w.Delete && len(value) == 0
+	if err == nil && opts.Sequence != nil && !bareDelete {
 		err = guard("Sequence", func() error {
 			// A new row is asked too: once stored, a value that panics would fail every later write to its key.
 			sequence := opts.Sequence(value)
