@@ -98,6 +98,7 @@ func (s *Store) loadTable(rows *generation) (err error) {
 		return err
 	}
 	t := s.add(rows.table, log, rows, st)
+	t.dropped.Store(st.phase == dropping)
 	t.lineage, err = readLineage(stored{family: s.catalog}, rows)
 	return err
 }

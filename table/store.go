@@ -129,7 +129,7 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 		return nil, err
 	}
 	if t := s.loaded(name); t != nil && t.dropped.Load() {
-		return nil, fmt.Errorf("table %q: %w; dropping it failed, and the next Open finishes that", name, lsm.ErrNotFound)
+		return nil, fmt.Errorf("table %q: %w; dropping it was cut short, and the next Open for writing finishes that", name, lsm.ErrNotFound)
 	} else if t != nil {
 		return t, nil
 	}
