@@ -140,6 +140,9 @@ func (s *Store) Sync() error { return s.db.Sync() }
 // Flush writes what is in memory to sstables.
 func (s *Store) Flush() error { return s.db.Flush() }
 
+// StartFlush is [lsm.DB.StartFlush]: it has what is in memory flushed in the background, apart from all later writes.
+func (s *Store) StartFlush() error { return s.db.StartFlush() }
+
 // Compact reads [Options.MinPhyOffset] afresh and rewrites the index, leaving out all that is expired or deleted.
 // Space comes back without it too, but later and not to the last byte. It leaves the caller's own families alone.
 func (s *Store) Compact(ctx context.Context) error {

@@ -104,7 +104,7 @@ func (s *Store) makeRoom(bytes, messages int) error {
 		hasMessages := w.end != segmentStart(segmentOf(w.end))
 		w.endSegment()
 		if hasMessages && budget > 0 {
-			_ = s.index.Flush() // The engine logs a failure and tries again, and refuses the commit if it must.
+			_ = s.index.StartFlush() // The engine logs a failure and tries again, and refuses the commit if it must.
 		}
 	}
 	if segmentOf(w.end) >= lastSegment {

@@ -1,12 +1,15 @@
 package tidemarkprom
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/vfs"
 )
 
 type fixed lsm.Metrics
@@ -75,6 +79,43 @@ func TestEveryCountIsReported(t *testing.T) {
 	for name, value := range want {
 		wantLines(t, page, fmt.Sprintf("%s %d\n", name, value))
 	}
+}
+
+// failingSyncs is a file system whose files cannot be synced, once it is broken.
+type failingSyncs struct {
+	vfs.FS
+	broken *atomic.Bool
+}
+
+type failingFile struct {
+	vfs.File
+	broken *atomic.Bool
+}
+
+func (f failingSyncs) Create(name string) (vfs.File, error) {
+	file, err := f.FS.Create(name)
+	return failingFile{file, f.broken}, err
+}
+
+func (f failingFile) Sync() error {
+	if f.broken.Load() {
+		return syscall.EIO
+	}
+	return f.File.Sync()
+}
+
+func TestStoppedWritesAreReported(t *testing.T) {
+	disk := failingSyncs{vfs.NewMem(), new(atomic.Bool)}
+	queues, err := cq.Open("db", &cq.Options{Engine: lsm.Options{FS: disk}})
+	must(t, err)
+	defer queues.Close()
+	must(t, queues.Append([]cq.Record{{Queue: cq.Queue{Topic: "t"}, Entry: cq.Entry{Size: 1}}}))
+	wantLines(t, scrapeOne(t, queues), "tidemark_writes_stopped 0\n")
+	disk.broken.Store(true)
+	if err := queues.Sync(); !errors.Is(err, syscall.EIO) || !errors.Is(queues.Err(), syscall.EIO) {
+		t.Errorf("Sync gave %v and Err %v, want the disk's error from both", err, queues.Err())
+	}
+	wantLines(t, scrapeOne(t, queues), "tidemark_writes_stopped 1\n")
 }
 
 func TestRunsAreSummedByLevel(t *testing.T) {

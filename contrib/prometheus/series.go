@@ -25,6 +25,13 @@ func namer(labels ...string) func(name, help string) *prometheus.Desc {
 func databaseSeries() []series[lsm.Metrics] {
 	named := namer()
 	return []series[lsm.Metrics]{
+		{gauge, named("writes_stopped", "1 if a failure has stopped writes until the database is reopened."),
+			func(m *lsm.Metrics) float64 {
+				if m.WritesStopped {
+					return 1
+				}
+				return 0
+			}},
 		{gauge, named("memtable_bytes", "Bytes in memtables."),
 			func(m *lsm.Metrics) float64 { return float64(m.MemtableBytes) }},
 		{gauge, named("wal_bytes", "Bytes in the write-ahead logs that are still needed."),
