@@ -222,9 +222,10 @@ func (s *Server) Await(query string) {
 	})
 }
 
-// AwaitSlot waits until the server's one lasting slot has passed all that is committed now.
+// AwaitSlot waits until the one follower has acknowledged all that is committed now.
 func (s *Server) AwaitSlot() {
 	s.t.Helper()
 	end := s.Exec("SELECT pg_current_wal_lsn()")[0]
-	s.Await("SELECT confirmed_flush_lsn >= '" + end + "' FROM pg_replication_slots WHERE NOT temporary")
+	s.Await("SELECT least(confirmed_flush_lsn, flush_lsn) >= '" + end + `'
+		FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid WHERE flush_lsn IS NOT NULL`)
 }
