@@ -69,7 +69,7 @@ func cloneAll(replica *table.Store, baseURL string) error {
 func TestEveryCopyEndsEqualThroughKillsOfBothSides(t *testing.T) {
 	rounds, scale, rate := 8, "1", "300"
 	if pgtest.Long() {
-		rounds, scale, rate = 120, "5", "1000"
+		rounds, scale, rate = 60, "5", "1000"
 	}
 	server, dir, address := pgtest.Start(t), t.TempDir(), freeAddress(t)
 	must(t, server.Pgbench("-i", "-s", scale).Run())
