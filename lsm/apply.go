@@ -20,6 +20,16 @@ func (db *DB) Apply(b *Batch) error {
 	return db.SyncTo(receipt)
 }
 
+// ApplySync is Apply, and on success the batch and all before it survive a loss of power, whatever
+// [Options.SyncWrites] says. Concurrent calls share an fsync.
+func (db *DB) ApplySync(b *Batch) error {
+	receipt, err := db.Commit(b)
+	if err != nil {
+		return err
+	}
+	return db.SyncTo(receipt)
+}
+
 // Commit is Apply without the sync of [Options.SyncWrites]. A caller that commits under a lock of its own
 // can so leave the lock before it waits for the disk, with [DB.SyncTo].
 func (db *DB) Commit(b *Batch) (Receipt, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -13,7 +14,7 @@ import (
 var (
 	// ErrNotFound means that a key or a family does not exist.
 	ErrNotFound = errors.New("not found")
-	// ErrClosed means that the database, snapshot or iterator was closed, or the family dropped.
+	// ErrClosed means that the database, snapshot, transaction or iterator was closed, or the family dropped.
 	ErrClosed = base.ErrClosed
 	// ErrCorrupt means that stored data is damaged or missing. The message names file and offset.
 	ErrCorrupt = base.ErrCorrupt
@@ -21,11 +22,14 @@ var (
 	ErrLocked = vfs.ErrLocked
 	// ErrReadOnly means that the call would change a database opened with [Options.ReadOnly].
 	ErrReadOnly = base.ErrReadOnly
-	// ErrTooLarge means that an argument is over its limit. Nothing was written.
+	// ErrTooLarge means that an argument or a transaction is over its limit. Nothing was written.
 	ErrTooLarge = base.ErrTooLarge
 	// ErrIncompatible means that the database has a newer format, or was made with another
 	// application, policy or merger.
 	ErrIncompatible = base.ErrIncompatible
+	// ErrTxnConflict means that something that a transaction read has changed since it began. Nothing
+	// was written, and a new transaction may try again.
+	ErrTxnConflict = commit.ErrConflict
 )
 
 // The limits, in bytes, past which a call gives [ErrTooLarge].

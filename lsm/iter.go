@@ -22,6 +22,7 @@ type Iter struct {
 	key, value []byte
 	seekKey    []byte
 	skipped    skipped
+	trail      *trail // nil outside a transaction.
 	err        error
 	closed     bool
 }
@@ -35,12 +36,12 @@ const (
 	afterLast
 )
 
-// newIter takes over the moment.
-func (f *Family) newIter(m views.Moment, lower, upper []byte) *Iter {
+// newIter takes over the moment. newer is a transaction's own writes.
+func (f *Family) newIter(m views.Moment, lower, upper []byte, newer ...merge.Source) *Iter {
 	it := &Iter{family: f, moment: m, resolver: f.resolver(m.Info.TideMark), span: base.Span{Lower: lower, Upper: upper}.Clone()}
 	if !it.span.Empty() {
 		f.target.NoteIterator()
-		it.merged.Init(m.AppendSources(make([]merge.Source, 0, 8), it.span))
+		it.merged.Init(m.AppendSources(append(make([]merge.Source, 0, 8), newer...), it.span))
 	}
 	return it
 }
@@ -53,6 +54,7 @@ func (it *Iter) Last() bool {
 	if it.span.Upper != nil {
 		return it.SeekLT(it.span.Upper)
 	}
+	it.trail.startAtEnd()
 	return it.usable() && it.backward(it.merged.Last())
 }
 
@@ -61,6 +63,7 @@ func (it *Iter) SeekGE(key []byte) bool {
 	if bytes.Compare(key, it.span.Lower) < 0 {
 		key = it.span.Lower
 	}
+	it.trail.start(key)
 	return it.usable() && it.forward(it.merged.SeekGE(it.own(key)))
 }
 
@@ -69,6 +72,7 @@ func (it *Iter) SeekLT(key []byte) bool {
 	if it.span.Above(key) {
 		key = it.span.Upper
 	}
+	it.trail.start(key)
 	return it.usable() && it.backward(it.merged.SeekLT(it.own(key)))
 }
 
@@ -103,6 +107,7 @@ func (it *Iter) Close() error {
 	if it.closed {
 		return ErrClosed
 	}
+	it.trail.close()
 	it.merged.Close()
 	if it.moment.View != nil {
 		it.moment.Release()
@@ -150,7 +155,12 @@ func (it *Iter) backward(found bool) bool {
 // land stops at the current key, unless it is deleted or dead.
 func (it *Iter) land() (live bool) {
 	key := it.merged.Key()
-	it.value, live, it.err = it.resolver.Value(key, it.merged.Parts, it.merged.Kind)
+	if it.trail == nil {
+		it.value, live, it.err = it.resolver.Value(key, it.merged.Parts, it.merged.Kind)
+	} else {
+		it.value, live, it.err = resolve(&it.resolver, key, it.merged.Parts, it.merged.Kind, it.trail.reads)
+		it.trail.reach(key)
+	}
 	it.place = atKey
 	it.key, it.value = notNil(key[:len(key):len(key)]), notNil(it.value)
 	if len(it.merged.Parts) > 1 {
@@ -172,6 +182,9 @@ func (it *Iter) runOff(end place) bool {
 	it.key, it.value = nil, nil
 	if it.err == nil {
 		it.err = it.merged.Err()
+	}
+	if it.trail != nil {
+		it.trail.runOff(end, it.span)
 	}
 	it.endSkipping()
 	return false

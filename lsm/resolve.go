@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/merge"
 	"github.com/tidemark/tidemark/internal/views"
 	"github.com/tidemark/tidemark/sstable"
@@ -12,11 +13,17 @@ func (f *Family) resolver(tideMark uint64) merge.Resolver {
 
 // get returns a copy of key's value at a moment.
 func (f *Family) get(m views.Moment, key []byte) ([]byte, error) {
-	parts := make([][]byte, 0, 4)
-	kind := m.GetInMemory(key, func(part []byte) bool {
-		parts = append(parts, part)
-		return true
-	})
+	return f.getUnder(make([][]byte, 0, 4), sstable.KindMerge, m, key, nil)
+}
+
+// getUnder is get below the parts that a transaction has written. reads is nil outside a transaction.
+func (f *Family) getUnder(parts [][]byte, kind sstable.Kind, m views.Moment, key []byte, reads *commit.Reads) ([]byte, error) {
+	if kind == sstable.KindMerge {
+		kind = m.GetInMemory(key, func(part []byte) bool {
+			parts = append(parts, part)
+			return true
+		})
+	}
 	inMemory := len(parts)
 	if kind == sstable.KindMerge {
 		var err error
@@ -30,7 +37,7 @@ func (f *Family) get(m views.Moment, key []byte) ([]byte, error) {
 	}
 	isCopy := inMemory == 0 && len(parts) == 1 && kind == sstable.KindSet
 	resolver := f.resolver(m.Info.TideMark)
-	value, found, err := resolver.Value(key, parts, kind)
+	value, found, err := resolve(&resolver, key, parts, kind, reads)
 	switch {
 	case err != nil:
 		return nil, err
@@ -40,6 +47,24 @@ func (f *Family) get(m views.Moment, key []byte) ([]byte, error) {
 		return value, nil
 	}
 	return copyOf(value), nil
+}
+
+// resolve is [merge.Resolver.Value]. For a transaction it also notes which tide mark would change the answer.
+func resolve(r *merge.Resolver, key []byte, parts [][]byte, kind sstable.Kind, reads *commit.Reads) ([]byte, bool, error) {
+	if reads == nil || r.Stamp == nil {
+		return r.Value(key, parts, kind)
+	}
+	parts, kind = r.Live(key, parts, kind)
+	for _, part := range parts {
+		_, newest := r.Stamp(key, part)
+		reads.AddStamp(newest)
+	}
+	value, found, err := r.Value(key, parts, kind)
+	if found {
+		_, newest := r.Stamp(key, value)
+		reads.AddStamp(newest)
+	}
+	return value, found, err
 }
 
 func copyOf(data []byte) []byte {

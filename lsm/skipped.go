@@ -40,6 +40,9 @@ func (it *Iter) offerShortcut() {
 	if it.err != nil || f.opts.Ordered != nil || f.db.opts.ReadOnly {
 		return
 	}
+	if it.trail != nil && it.trail.overOwnWrites { // The keys may be deleted for this transaction alone.
+		return
+	}
 	lowest, highest := it.skipped.first, it.skipped.last
 	if bytes.Compare(lowest, highest) > 0 {
 		lowest, highest = highest, lowest

@@ -45,7 +45,9 @@ type Committer struct {
 	group       []*pending
 	record      []byte
 	gathered    []memtable.Write
+	bypassing   []*Edit
 
+	history      history
 	shortcut     atomic.Pointer[Shortcut]
 	appliedBytes atomic.Int64
 }
@@ -55,6 +57,8 @@ type Batch struct {
 	Data    []byte
 	Writes  int
 	Targets []*Target // In the order that Data names them.
+	// Txn is set if the batch must be refused once what that transaction read has changed.
+	Txn *Txn
 }
 
 // pending is a batch on its way into the WAL. It is guarded by Committer.mu.
@@ -67,7 +71,7 @@ type pending struct {
 
 // New returns a committer. writable says why the database takes no writes, if it does not.
 func New(views *views.Set, budget *budget.Budget, writable func() error) *Committer {
-	return &Committer{views: views, budget: budget, writable: writable}
+	return &Committer{views: views, budget: budget, writable: writable, history: history{views: views}}
 }
 
 // AppliedBytes returns the size of all batches so far.
@@ -126,8 +130,12 @@ func (c *Committer) nextGroup() []*pending {
 // commitGroup writes one record to the WAL, then the memtables, and then lets reads see it.
 func (c *Committer) commitGroup(group []*pending) {
 	defer finish(group)
-	for _, w := range group {
+	for i, w := range group {
 		w.err = c.check(w.batch)
+		if txn := w.batch.Txn; txn != nil && w.err == nil {
+			w.err = c.checkTxn(txn, group[:i])
+			c.history.end(txn) // If it was the only one open, its writes need no history.
+		}
 	}
 	record := c.recordOf(group)
 	if len(record) > 0 {
@@ -144,6 +152,7 @@ func (c *Committer) commitGroup(group []*pending) {
 		}
 	}
 	c.publish()
+	c.history.add(c.lastSeq, record)
 	c.appliedBytes.Add(int64(len(record)))
 	c.budget.Charge(max(grown, int64(len(record)))) // Overwrites of a long key take more WAL than memory.
 	c.layShortcut()

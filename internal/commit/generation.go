@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/batch"
 	"github.com/tidemark/tidemark/internal/views"
 )
@@ -92,9 +93,11 @@ func withoutDropped(record []byte, targets map[uint32]*Target) (kept []byte) {
 	return kept
 }
 
-// Close waits for the write under way, and retires the active memtables. writable must fail from before then.
+// Close waits for the write under way, ends the transactions, and retires the active memtables.
+// writable must fail from before then.
 func (c *Committer) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.history.endAll(base.ErrClosed)
 	c.takeMemtables().Retire()
 }

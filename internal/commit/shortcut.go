@@ -32,7 +32,7 @@ func (c *Committer) layShortcut() {
 		return
 	}
 	s := c.shortcut.Swap(nil)
-	if c.writable() != nil || !c.isStillEmpty(s) {
+	if c.writable() != nil || c.isBypassed(s.Target) || !c.isStillEmpty(s) {
 		return
 	}
 	grown := c.deleteRange(s.Target, s.Span)

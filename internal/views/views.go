@@ -51,7 +51,10 @@ func newView(c Contents) *View {
 
 // Slot is the place of a family's current view.
 type Slot struct {
-	view     *View // Guarded by Set.mu; nil once removed.
+	// Guarded by Set.mu.
+	view         *View  // nil once removed.
+	pinsAtChange uint64 // The pins up to this serial read an earlier view.
+
 	removed  atomic.Bool
 	tideMark atomic.Uint64
 }
@@ -64,8 +67,10 @@ func (s *Slot) TideMark() uint64 { return s.tideMark.Load() }
 
 // Set is the views of a database. It is safe for concurrent use, and its zero value is empty.
 type Set struct {
-	mu    sync.RWMutex // Never held across I/O.
-	slots map[uint32]*Slot
+	mu        sync.RWMutex // Never held across I/O.
+	slots     map[uint32]*Slot
+	pins      uint64 // Counts the calls of Pin.
+	newestPin *Pin
 	// visible is the sequence number of the last write that reads may see.
 	visible atomic.Uint64
 
@@ -95,6 +100,7 @@ func (s *Set) Add(first Contents) {
 func (s *Set) Remove(id uint32) {
 	s.mu.Lock()
 	slot := s.slots[id]
+	s.handToPins(slot)
 	last := slot.view
 	slot.view = nil
 	slot.removed.Store(true)
@@ -113,6 +119,7 @@ func (s *Set) Change(slots []*Slot, seq uint64, change func(i int, c *Contents))
 	s.mu.Lock()
 	for i, slot := range slots {
 		if old := slot.view; old != nil {
+			s.handToPins(slot)
 			contents := old.Contents
 			change(i, &contents)
 			slot.view = newView(contents)
