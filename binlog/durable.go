@@ -16,10 +16,18 @@ func (l *Log) ReadDurable(r Range, m Mode) iter.Seq2[Change, error] {
 	return l.changes(r, m, l.resolveDurable)
 }
 
+// syncPeeked makes all commits durable under Peek, which cannot tell which of them the writer has synced.
+func (s *Store) syncPeeked() error {
+	if !s.peek {
+		return nil
+	}
+	return s.Sync()
+}
+
 // resolveDurable is the resolver that allows the synced versions. The caller holds l.mu.
 func (l *Log) resolveDurable(asked Range, held rangeSet, floor uint64) (Range, error) {
 	r, err := resolve(asked, held, floor)
-	if err != nil {
+	if err = firstError(err, l.store.syncPeeked()); err != nil {
 		return r, err
 	}
 	l.unsynced.forget(l.store.db.Durable())
@@ -35,6 +43,9 @@ func (l *Log) resolveDurable(asked Range, held rangeSet, floor uint64) (Range, e
 
 // DurableVersions is [Log.Versions] without the commits that a power cut could take back.
 func (l *Log) DurableVersions() []Range {
+	if l.store.syncPeeked() != nil {
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unsynced.forget(l.store.db.Durable())
@@ -59,7 +70,7 @@ func (l *Log) WaitDurable(ctx context.Context, version uint64) (err error) {
 	commit, found := l.unsynced.firstIn(Range{version, version})
 	l.mu.Unlock()
 	if !found {
-		return nil
+		return l.store.syncPeeked()
 	}
 	return l.store.db.WaitDurable(ctx, commit.receipt)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/sstable"
 )
 
@@ -102,7 +103,7 @@ func (l *Log) startExport(ctx context.Context, have []Range) (_ *export, err err
 	}
 	// A replica must not get a commit that a power cut could take from its source, or the two would fork.
 	// A store that cannot sync takes no more writes, and its logs are then worth copying all the more.
-	if err := l.store.Sync(); err != nil && !l.store.readOnly {
+	if err := l.store.Sync(); err != nil && !errors.Is(err, lsm.ErrReadOnly) {
 		l.logError("exporting commits that could not be synced", err)
 	}
 	return e, nil
@@ -215,12 +216,7 @@ func buildTable(w io.Writer, from entrySource, r Range) error {
 // copyTable writes the part of an sstable that is in format 1, which is all that stream 1 may hold.
 // The receiver checks its blocks.
 func (e *export) copyTable(w io.Writer, p piece) error {
-	file, err := e.log.store.fs.Open(p.extent.Path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	stored := io.NewSectionReader(file, p.extent.Offset, p.extent.Bytes)
+	stored := io.NewSectionReader(p.extent.File, p.extent.Offset, p.extent.Bytes)
 	r, err := sstable.Open(stored, p.extent.Bytes, p.extent.Path, nil)
 	if err != nil {
 		return err

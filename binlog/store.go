@@ -38,6 +38,7 @@ type Store struct {
 	db         *lsm.DB
 	meta       *lsm.Family // nil in a read-only store that never had a log
 	fs         vfs.FS
+	peek       bool
 	readOnly   bool
 	syncWrites bool
 	logger     *slog.Logger            // may be nil
@@ -60,7 +61,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	engine := given.Engine
 	engine.Application = application
 	s := &Store{
-		fs: engine.FS, readOnly: engine.ReadOnly, syncWrites: engine.SyncWrites, logger: engine.Logger,
+		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, peek: engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
 		retainFrom: given.RetainFrom, life: lifetime.New(), retentionWake: make(chan struct{}, 1),
 	}
 	if s.fs == nil {

@@ -69,7 +69,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	}
 	engine := opts.Engine
 	s := &Store{
-		readOnly: engine.ReadOnly, syncWrites: engine.SyncWrites, ownOptions: engine.Family, logger: engine.Logger,
+		readOnly: engine.ReadOnly || engine.Peek, syncWrites: engine.SyncWrites, ownOptions: engine.Family, logger: engine.Logger,
 		life: lifetime.New(),
 	}
 	engine.Application, engine.Family = application, s.familyOptions

@@ -48,6 +48,9 @@ func (db *DB) Commit(b *Batch) (Receipt, error) {
 
 // Sync makes all earlier writes survive a loss of power. Concurrent calls share an fsync.
 func (db *DB) Sync() error {
+	if db.peek != nil {
+		return db.syncPeek()
+	}
 	if err := db.enterToWrite(); err != nil {
 		return err
 	}

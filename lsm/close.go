@@ -22,7 +22,11 @@ func (db *DB) Close() error {
 			db.dir.RemoveShared(func(number uint64) bool { return live[number] > 0 })
 		})
 	}
-	return errors.Join(err, db.releaseAll())
+	err = errors.Join(err, db.releaseAll())
+	if db.peek != nil {
+		db.peek.Close()
+	}
+	return err
 }
 
 // seal makes the WAL durable, and has the manifest record its length.

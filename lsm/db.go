@@ -18,6 +18,7 @@ import (
 type DB struct {
 	opts Options
 	life *lifetime.Lifetime
+	peek *peek // nil without Options.Peek.
 
 	// The parts. Each has its own lock, and docs/architecture.md gives their order.
 	dir       *files.Dir

@@ -20,15 +20,28 @@ import (
 )
 
 // Open opens the database in dir, and makes it if there is none. It recovers what a crash left.
-// With [Options.ReadOnly], a missing database gives [fs.ErrNotExist].
-func Open(dir string, opts *Options) (*DB, error) {
-	db := &DB{opts: opts.withDefaults(), life: lifetime.New()}
-	var err error
-	db.dir, err = files.Open(dir, files.Options{
-		FS: db.opts.FS, Logger: db.opts.Logger, MaxOpenFiles: db.opts.MaxOpenFiles, ReadOnly: db.opts.ReadOnly,
-	})
+// With [Options.MustExist], ReadOnly or Peek, a missing database gives [fs.ErrNotExist].
+func Open(dir string, opts *Options) (db *DB, err error) {
+	if o := opts.withDefaults(); o.Peek {
+		db, err = openPeek(dir, o)
+	} else {
+		db, err = open(dir, o, nil)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
+	}
+	return db, nil
+}
+
+func open(dir string, opts Options, moment *peek) (*DB, error) {
+	db := &DB{opts: opts, life: lifetime.New(), peek: moment}
+	var err error
+	db.dir, err = files.Open(dir, files.Options{
+		FS: db.opts.FS, Logger: db.opts.Logger, MaxOpenFiles: db.opts.MaxOpenFiles,
+		ReadOnly: db.opts.ReadOnly, MustExist: db.opts.MustExist,
+	})
+	if err != nil {
+		return nil, err
 	}
 	db.library = runs.NewLibrary(db.dir, db.opts.CacheBytes)
 	db.budget = budget.New(db.life.Context(), db.opts.MemtableBytes, db.dir)
@@ -38,7 +51,7 @@ func Open(dir string, opts *Options) (*DB, error) {
 	if err := db.open(); err != nil {
 		db.life.End()
 		db.life.Wait()
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", dir, err), db.releaseAll())
+		return nil, errors.Join(err, db.releaseAll())
 	}
 	return db, nil
 }
@@ -70,7 +83,7 @@ func (db *DB) loadManifest() (*manifest.State, error) {
 	wanted := manifest.Text(db.opts.Application)
 	state, err := manifest.Load(db.opts.FS, db.dir.Path)
 	switch {
-	case errors.Is(err, manifest.ErrNoDatabase) && !db.opts.ReadOnly:
+	case errors.Is(err, manifest.ErrNoDatabase) && !db.opts.MustExist:
 		header := manifest.Header{Application: wanted, WAL: manifest.WAL{Salt: rand.Uint32()}}
 		return &manifest.State{Header: header, Families: map[uint32]manifest.Family{}}, checkNamesAreFree(db.dir)
 	case err != nil:
@@ -140,6 +153,9 @@ func (db *DB) noteEdit(changed []manifest.Family) {
 
 // replayWAL puts the writes that no sstable holds into memtables.
 func (db *DB) replayWAL(anchor walchain.Anchor) error {
+	if db.peek != nil {
+		anchor.Synced = db.peek.walEnd // All of that was seen, so less is damage.
+	}
 	targets := map[uint32]*commit.Target{}
 	for _, f := range db.families.all() {
 		targets[f.target.ID] = &f.target

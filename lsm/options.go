@@ -35,6 +35,12 @@ type Options struct {
 	// A family's options may then be left out: keys that need its merger give ErrIncompatible, and
 	// without its stamp function expired entries show.
 	ReadOnly bool
+	// Peek is ReadOnly without the lock, so another process may be writing. It opens the database as it was
+	// at one moment during the call, and keeps that moment's files open. If there are more than MaxOpenFiles,
+	// a read of one that the writer has since deleted gives ErrTryAgain. Sync makes the moment durable.
+	Peek bool
+	// MustExist makes Open fail with fs.ErrNotExist where it would make a database.
+	MustExist bool
 	// Application is recorded in a new database, and must be the same at every later Open.
 	// It keeps one program from compacting another's data. With ReadOnly, empty matches any.
 	Application string
@@ -82,6 +88,8 @@ func (given *Options) withDefaults() (o Options) {
 	if given != nil {
 		o = *given
 	}
+	o.ReadOnly = o.ReadOnly || o.Peek
+	o.MustExist = o.MustExist || o.ReadOnly
 	if o.Family == nil {
 		o.Family = func(string) FamilyOptions { return FamilyOptions{} }
 	}

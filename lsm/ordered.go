@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"io"
 	"path/filepath"
 	"slices"
 
@@ -29,6 +30,8 @@ type Extent struct {
 	// It is the Bytes bytes from Offset in the file at Path, which may hold other sstables too.
 	Path          string
 	Offset, Bytes int64
+	// File reads that file until the snapshot is closed, also if a peek's writer has deleted it. Install ignores it.
+	File io.ReaderAt
 	// Level and Overlapping are those of its run. Extends is set if the extent before it is in that run too.
 	Level                int
 	Overlapping, Extends bool
@@ -54,7 +57,7 @@ func (s *Snapshot) Extents(f *Family) ([]Extent, error) {
 				file, path = t.File, f.db.library.Path(t.File)
 			}
 			extents = append(extents, Extent{
-				First: t.Stamps.Oldest(), Last: t.Stamps.Newest(), Path: path, Offset: t.Offset, Bytes: t.Bytes,
+				First: t.Stamps.Oldest(), Last: t.Stamps.Newest(), Path: path, File: m.Runs.File(t), Offset: t.Offset, Bytes: t.Bytes,
 				Level: run.Level, Overlapping: run.Overlapping, Extends: i > 0,
 			})
 		}

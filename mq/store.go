@@ -55,7 +55,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 		return nil, err
 	}
 	engine := s.opts.Engine
-	s.readOnly = engine.ReadOnly
+	s.readOnly = engine.ReadOnly || engine.Peek
 	engine.Family = familyOptions
 	engine.SyncWrites = false // Store.write syncs after it has let the next writer in.
 	var err error

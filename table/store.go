@@ -220,7 +220,7 @@ func (s *Store) Close() error {
 	return s.logs.Close()
 }
 
-func (s *Store) readOnly() bool { return s.opts.Binlog.Engine.ReadOnly }
+func (s *Store) readOnly() bool { return s.opts.Binlog.Engine.ReadOnly || s.opts.Binlog.Engine.Peek }
 
 // apply commits a batch without waiting for the disk.
 func (s *Store) apply(batch *lsm.Batch) error {

@@ -13,6 +13,7 @@ var (
 	ErrIncompatible = errors.New("incompatible database")
 	ErrReadOnly     = errors.New("database is read-only")
 	ErrTooLarge     = errors.New("too large")
+	ErrTryAgain     = errors.New("open the database and try again")
 )
 
 // Invalid returns the [fs.ErrInvalid] for an argument that can never be right.

@@ -24,6 +24,8 @@ type Options struct {
 	MaxOpenFiles int
 	// ReadOnly shares the lock, and makes and deletes nothing.
 	ReadOnly bool
+	// MustExist keeps the directory from being made.
+	MustExist bool
 }
 
 // Dir is an open directory. It is safe for concurrent use.
@@ -55,6 +57,11 @@ func Open(path string, opts Options) (*Dir, error) {
 	d := &Dir{Options: opts, Path: path, Descriptors: NewDescriptors(opts.FS, opts.MaxOpenFiles), failed: make(chan struct{})}
 	d.Reserve.dir = d
 	d.deleter.init(d)
+	if opts.MustExist {
+		if _, err := opts.FS.Stat(path); err != nil {
+			return nil, err
+		}
+	}
 	if !opts.ReadOnly {
 		if err := base.MakeDir(opts.FS, path); err != nil {
 			return nil, err

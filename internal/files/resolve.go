@@ -23,7 +23,9 @@ func Resolve(fsys vfs.FS, dir string) (string, error) {
 }
 
 func isSystem(fsys vfs.FS) bool {
-	switch fsys.(type) {
+	switch fsys := fsys.(type) {
+	case *Held:
+		return isSystem(fsys.FS)
 	case vfs.OS, *vfs.OS:
 		return true
 	}

@@ -31,6 +31,7 @@ func (a Anchor) Live(numbers []uint64) []uint64 {
 type Replayed struct {
 	Files        []uint64 // Those that are not flushed.
 	End          uint64   // The offset after the last record.
+	Claimed      uint64   // The highest offset that any record calls durable.
 	DroppedBytes int64    // Never synced.
 	Torn         bool     // Not all of them are zeros, as padding is.
 }
@@ -78,6 +79,7 @@ func replayUpTo(limit uint64, fsys vfs.FS, dir string, anchor Anchor, numbers []
 				return base.Corrupt(path, 0, "the file belongs to another database")
 			}
 			synced = max(synced, min(summary.Synced, limit))
+			result.Claimed = max(result.Claimed, summary.Synced)
 			result.DroppedBytes += size
 			result.Torn = result.Torn || size > 0 && (!follows || summary.Torn)
 			if follows && !headerLost {
