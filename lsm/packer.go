@@ -18,7 +18,7 @@ const (
 	smallFileShare = 64
 
 	minReserveBytes = 32 << 10
-	// The spare part of the reserve is for one sweep, but at most this share of the sstables that may need one.
+	// The spare part of the reserve is for sweeping one file, but at most this share of the sstables that may need one.
 	sweepRoomShare = 16
 	// A family with this many sealed runs expires by deleting files, which takes no room.
 	minSealedRuns = 4
@@ -154,7 +154,7 @@ func (p *packer) keepReserve() {
 			}
 			for _, t := range shape.SSTables(family.Runs) {
 				if t.Stamps.Newest() > t.Stamps.Oldest() {
-					largest = max(largest, t.Bytes)
+					largest = max(largest, t.FileBytes)
 					total += t.Bytes
 				}
 			}

@@ -2,6 +2,7 @@ package vfs_test
 
 import (
 	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -15,4 +16,25 @@ func TestSyncsReachTheKernel(t *testing.T) {
 	defer file.Close()
 	want(t, file.Sync(), syscall.EINVAL)
 	want(t, vfs.OS{}.SyncDir(os.DevNull), syscall.EINVAL)
+}
+
+// Over NFS, another host sees the lock on the file but not the one on the directory.
+func TestALockOnTheLockFileAloneExcludes(t *testing.T) {
+	dir := t.TempDir()
+	held, err := vfs.OS{}.Lock(dir, false)
+	want(t, err, nil)
+	other, err := os.Open(filepath.Join(dir, "LOCK"))
+	want(t, err, nil)
+	defer other.Close()
+	want(t, syscall.Flock(int(other.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	want(t, held.Close(), nil)
+	want(t, errorOf(os.Stat(other.Name())), os.ErrNotExist)
+
+	other, err = os.Create(other.Name())
+	want(t, err, nil)
+	defer other.Close()
+	want(t, syscall.Flock(int(other.Fd()), syscall.LOCK_EX), nil)
+	want(t, errorOf(vfs.OS{}.Lock(dir, false)), vfs.ErrLocked)
+	want(t, errorOf(vfs.OS{}.Lock(dir, true)), vfs.ErrLocked)
+	want(t, errorOf(os.Stat(other.Name())), nil)
 }

@@ -30,6 +30,7 @@ func familyOptions(name string) lsm.FamilyOptions {
 	case tiered:
 		options.Policy = smallTiers
 	case timed:
+		options.Policy = compaction.Leveled{L0Runs: 2, Eras: true}
 		options.Stamp = func(key, _ []byte) (oldest, newest uint64) {
 			return binary.BigEndian.Uint64(key), binary.BigEndian.Uint64(key)
 		}
@@ -127,11 +128,21 @@ func (m *engineModel) change() {
 		}))
 	case roll < 13:
 		m.expire()
-	case roll < 35:
+	case roll < 19:
+		m.deleteMost()
+	case roll < 38:
 		m.grow()
 	default:
 		m.add()
 	}
+}
+
+// deleteMost leaves garbage, and has it purged and its files repacked without the usual delay.
+func (m *engineModel) deleteMost() {
+	name, from := pick(m.script, []string{leveled, tiered}), fmt.Appendf(nil, "%02d", m.random.IntN(15))
+	m.forget(name+"/"+string(from), name+"0")
+	m.apply([]edit{{name, func(b *lsm.Batch, f *lsm.Family) { b.DeleteRange(f, from, nil) }}})
+	m.emit(onFamily("purge", name, func(f *lsm.Family) error { return f.Settle(context.Background()) }))
 }
 
 func (m *engineModel) add() {

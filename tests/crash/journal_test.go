@@ -7,7 +7,7 @@ import (
 )
 
 // The events that a journal notes, besides the reason for each compaction.
-const warning, flush, rollover, padding = "warning", "flush", "manifest rollover", "padded log"
+const warning, flush, rollover, padding, repack = "warning", "flush", "manifest rollover", "padded log", "repack"
 
 // A journal is a log's destination that remembers which kinds of event it has seen.
 type journal struct{ events sync.Map }
@@ -25,6 +25,8 @@ func (j *journal) Handle(_ context.Context, record slog.Record) error {
 		j.note(warning)
 	case record.Message == "flushed":
 		j.note(flush)
+	case record.Message == "repacked":
+		j.note(repack)
 	}
 	for attr := range record.Attrs {
 		if attr.Key == "reason" {

@@ -143,8 +143,8 @@ func surviveAll(s *script, outages []outage, depth func() int) (checked int, err
 
 // expectedEvents is what each subject's scripts must lead to, or the test would prove less than it claims.
 var expectedEvents = map[string][]string{
-	"lsm":    {flush, rollover, padding, "level", "drop", "sweep", "manual"},
-	"cq":     {flush, rollover, padding, "level", "drop", "sweep", "manual"},
+	"lsm":    {flush, rollover, padding, repack, "level", "seal", "drop", "sweep", "purge", "manual"},
+	"cq":     {flush, rollover, padding, "level", "seal", "drop", "sweep", "manual"},
 	"binlog": {flush, rollover, padding, "level", "drop", "sweep", "quick"},
 }
 
