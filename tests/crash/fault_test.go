@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/faultfs"
@@ -69,7 +70,8 @@ func (f *faultTrial) suffer(mended bool) error {
 // If such a table were used, the oracle would see it.
 func (f *faultTrial) mustBeReported() bool {
 	op := f.injection.First()
-	if filepath.Ext(op.Name) == ".sst" && f.injection.Hits() == 1 {
+	gotADescriptorBack := errors.Is(f.fault.Err, syscall.EMFILE)
+	if (filepath.Ext(op.Name) == ".sst" || gotADescriptorBack) && f.injection.Hits() == 1 {
 		return false
 	}
 	return op.Kind.Mutates() && op.Kind != faultfs.Link && op.Kind != faultfs.Remove
