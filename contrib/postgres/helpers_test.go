@@ -41,7 +41,7 @@ type mirror struct {
 
 	mu     sync.Mutex
 	log    strings.Builder
-	copies []string // the tables, in the order that their copies ended
+	copies []string // the tables whose copies ended
 }
 
 func newMirror(t *testing.T, setup ...string) *mirror {
@@ -178,6 +178,7 @@ func (m *mirror) wantCopies(want ...string) {
 	m.t.Helper()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	slices.Sort(m.copies) // A table that the test was reading is published, and so copied, after the others.
 	if !slices.Equal(m.copies, want) {
 		m.t.Fatalf("copied %q, want %q", m.copies, want)
 	}
