@@ -42,6 +42,7 @@ var All = withMemoryRows(
 	tableWorkload, tableCloneWorkload,
 	messageWorkload,
 	randomFill, singleFill, ascendingFill, syncedPlainWorkload,
+	transactionWorkload,
 	beyondPlainWorkload, beyondQueuesWorkload,
 	// Each pace is half of the rate that the slower of RocksDB and Pebble reaches flat out on two cores.
 	paced(fewQueues, 1_000_000, 80_000), paced(logWorkload, 2_000_000, 380_000),
