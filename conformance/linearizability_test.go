@@ -43,7 +43,7 @@ type write struct {
 	value string
 }
 
-// call is a batch, or else a read of the cells in [from, to): by Get, an iterator or a snapshot.
+// call reads the cells in [from, to), and then writes. Only a transaction does both.
 type call struct {
 	writes   []write
 	from, to int
@@ -53,6 +53,9 @@ var model = porcupine.Model{
 	Init: func() any { return cells{} },
 	Step: func(state, input, output any) (bool, any) {
 		now, c, seen := state.(cells), input.(call), output.(cells)
+		if !slices.Equal(seen[c.from:c.to], now[c.from:c.to]) {
+			return false, now
+		}
 		for _, w := range c.writes {
 			switch w.kind {
 			case set:
@@ -65,7 +68,7 @@ var model = porcupine.Model{
 				clear(now[w.cell : (w.cell/keysPerFamily+1)*keysPerFamily])
 			}
 		}
-		return slices.Equal(seen[c.from:c.to], now[c.from:c.to]), now
+		return true, now
 	},
 }
 
@@ -105,13 +108,26 @@ func (s subject) perform(c call) (seen cells, err error) {
 		seen[c.from], err = s.get(c.from, (*lsm.Family).Get)
 		return seen, err
 	case keysPerFamily:
-		return s.scan(s.families[c.from/keysPerFamily])
+		return collect(s.families[c.from/keysPerFamily].NewIter(nil, nil))
 	}
 	return s.readSnapshot()
 }
 
 func (s subject) apply(writes []write) error {
 	var b lsm.Batch
+	s.write(&b, writes)
+	return s.db.Apply(&b)
+}
+
+// writer is a batch or a transaction.
+type writer interface {
+	Set(f *lsm.Family, key, value []byte)
+	Merge(f *lsm.Family, key, operand []byte)
+	Delete(f *lsm.Family, key []byte)
+	DeleteRange(f *lsm.Family, lower, upper []byte)
+}
+
+func (s subject) write(b writer, writes []write) {
 	for _, w := range writes {
 		switch f, key := s.locate(w.cell); w.kind {
 		case set:
@@ -124,7 +140,6 @@ func (s subject) apply(writes []write) error {
 			b.DeleteRange(f, key, nil)
 		}
 	}
-	return s.db.Apply(&b)
 }
 
 func (s subject) get(cell int, from func(*lsm.Family, []byte) ([]byte, error)) (string, error) {
@@ -135,8 +150,9 @@ func (s subject) get(cell int, from func(*lsm.Family, []byte) ([]byte, error)) (
 	return string(value), err
 }
 
-func (s subject) scan(f *lsm.Family) (seen cells, err error) {
-	it, err := f.NewIter(nil, nil)
+// collect reads all of a new iterator, unless making it failed.
+func collect(it *lsm.Iter, err error) (cells, error) {
+	var seen cells
 	if err != nil {
 		return seen, err
 	}
@@ -158,51 +174,64 @@ func (s subject) readSnapshot() (seen cells, err error) {
 	return seen, errors.Join(err, snapshot.Close())
 }
 
-// record returns what some clients saw. Its clock is a counter, which is exact where a real one ties.
-func (s subject) record(t *testing.T, seed uint64) []porcupine.Operation {
-	history := make([]porcupine.Operation, clients*callsEach)
-	var clock atomic.Int64
+// performer makes a call, or one like it. It returns the call that it made, and what that saw.
+type performer func(s subject, random *rand.Rand, c call) (call, cells, error)
+
+func inParallel(run func(client int)) {
 	var done sync.WaitGroup
 	for client := range clients {
-		done.Go(func() {
-			random := rand.New(rand.NewPCG(seed, uint64(client)))
-			for i := client * callsEach; i < (client+1)*callsEach; i++ {
-				c, began := randomCall(random, fmt.Sprint(i, ";")), clock.Add(1)
-				seen, err := s.perform(c)
-				history[i] = porcupine.Operation{ClientId: client, Input: c, Call: began, Output: seen, Return: clock.Add(1)}
-				if random.IntN(50) == 0 {
-					err = errors.Join(err, s.families[i%2].Compact(context.Background(), nil, nil))
-				}
-				if err != nil {
-					t.Error(err)
-				}
-			}
-		})
+		done.Go(func() { run(client) })
 	}
 	done.Wait()
+}
+
+// record returns what some clients saw. Its clock is a counter, which is exact where a real one ties.
+func (s subject) record(t *testing.T, seed uint64, perform performer) []porcupine.Operation {
+	history := make([]porcupine.Operation, clients*callsEach)
+	var clock atomic.Int64
+	inParallel(func(client int) {
+		random := rand.New(rand.NewPCG(seed, uint64(client)))
+		for i := client * callsEach; i < (client+1)*callsEach; i++ {
+			began := clock.Add(1)
+			c, seen, err := perform(s, random, randomCall(random, fmt.Sprint(i, ";")))
+			history[i] = porcupine.Operation{ClientId: client, Input: c, Call: began, Output: seen, Return: clock.Add(1)}
+			if random.IntN(50) == 0 {
+				err = errors.Join(err, s.families[i%2].Compact(context.Background(), nil, nil))
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		}
+	})
 	return history
 }
 
-func TestLinearizable(t *testing.T) {
-	histories := uint64(100)
+func checkHistories(t *testing.T, e *engine, histories uint64, perform performer) {
 	if os.Getenv("TIDEMARK_LONG") != "" {
 		histories *= 50
 	}
-	underEachPolicy(t, func(t *testing.T, e *engine) {
-		for seed := range histories {
-			s := e.open(1 << (10 + seed%4))
-			second, err := s.db.Family("second")
-			if err != nil {
-				t.Fatal(err)
-			}
-			history := subject{s.db, [2]*lsm.Family{s.family, second}}.record(t, seed)
-			if err := s.Close(); err != nil {
-				t.Fatal(err)
-			}
-			if result := porcupine.CheckOperationsTimeout(model, history, time.Minute); result != porcupine.Ok {
-				t.Fatalf("seed %d: %s: %+v", seed, result, history)
-			}
+	for seed := range histories {
+		s := e.open(1 << (10 + seed%4))
+		second, err := s.db.Family("second")
+		if err != nil {
+			t.Fatal(err)
 		}
+		history := subject{s.db, [2]*lsm.Family{s.family, second}}.record(t, seed, perform)
+		if err := s.Close(); err != nil {
+			t.Fatal(err)
+		}
+		if result := porcupine.CheckOperationsTimeout(model, history, time.Minute); result != porcupine.Ok {
+			t.Fatalf("seed %d: %s: %+v", seed, result, history)
+		}
+	}
+}
+
+func TestLinearizable(t *testing.T) {
+	underEachPolicy(t, func(t *testing.T, e *engine) {
+		checkHistories(t, e, 100, func(s subject, _ *rand.Rand, c call) (call, cells, error) {
+			seen, err := s.perform(c)
+			return c, seen, err
+		})
 	})
 }
 
