@@ -1,11 +1,18 @@
 package main
 
 import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/cmd/tidemark/internal/stores"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 )
 
 // holdOpen opens a database for writing, as its program would, until the test ends.
@@ -32,4 +39,102 @@ func TestAWriterExcludesOtherWritersAndSalvage(t *testing.T) {
 	} {
 		call(t, args...).exits(exitFailure, "is in use by another process")
 	}
+}
+
+func TestEveryReaderWorksBesideAWriter(t *testing.T) {
+	skipInShort(t)
+	t.Parallel()
+	for dir, calls := range map[string][]string{
+		queueFixture(t):    {"cq queues DB", "cq dump DB", "cq pull DB orders 1"},
+		messageFixture(t):  {"mq queues DB", "mq lag DB", "mq tail DB orders"},
+		plainFixture(t):    {"scan DB", "get DB users user0999"},
+		tableFixture(t, 9): {"binlog cursors DB", "binlog retain DB users", "binlog read DB users", "binlog state DB users"},
+	} {
+		output := func(dir string) (text string) {
+			for _, line := range calls {
+				args := strings.Fields(line)
+				args[slices.Index(args, "DB")] = dir
+				text += call(t, args...).succeeds()
+			}
+			return text
+		}
+		want, backup := output(dir), newPath(t, "backup")
+		holdOpen(t, dir)
+		wantEqual(t, output(dir), want)
+		call(t, "stats", dir).succeeds()
+		call(t, "check", dir).succeeds()
+		call(t, "backup", dir, backup).succeeds()
+		wantEqual(t, output(backup), want)
+	}
+}
+
+func TestTailCheckAndBackupBesideABusyPublisher(t *testing.T) {
+	skipInShort(t)
+	t.Parallel()
+	db := newPath(t, "messages.db")
+	call(t, "mq", "publish", db, "t").succeeds()
+	tail := call(t, "mq", "tail", "--follow", db, "t").start()
+	publisher := call(t, "mq", "publish", "--memory", "4KiB", db, "t")
+	lines, err := publisher.cmd.StdinPipe()
+	must(t, err)
+	publisher.start()
+	stop, sent := make(chan struct{}), make(chan string, 1)
+	go func() {
+		var all strings.Builder
+		defer func() { sent <- all.String() }()
+		for i := 0; ; i++ {
+			select {
+			case <-stop:
+				return
+			case <-time.After(time.Millisecond):
+			}
+			if _, err := fmt.Fprintf(io.MultiWriter(lines, &all), "%s\n", fixtureValue(i)); err != nil {
+				return
+			}
+		}
+	}()
+	tail.prints(string(fixtureValue(0)))
+	copies := map[string]string{} // of each backup, what the tail had shown before it
+	for range 10 {
+		backup := newPath(t, "backup")
+		copies[backup] = tail.stdout.String()
+		call(t, "backup", db, backup).succeeds()
+		call(t, "check", db).succeeds()
+	}
+	close(stop)
+	want := <-sent
+	must(t, lines.Close())
+	publisher.succeeds()
+	wantEqual(t, tail.prints(want).interrupt().succeeds(), want)
+	for backup, seen := range copies {
+		call(t, "check", backup).succeeds()
+		if got := call(t, "mq", "tail", backup, "t").succeeds(); !strings.HasPrefix(want, got) || !strings.HasPrefix(got, seen) {
+			t.Errorf("a backup has %d bytes of messages, after %d were seen of %d", len(got), len(seen), len(want))
+		}
+	}
+}
+
+func TestServeKeepsUpWithAnotherProcess(t *testing.T) {
+	skipInShort(t)
+	t.Parallel()
+	db, replica := tableFixture(t, 100), newPath(t, "replica.db")
+	url := serving(serve(t, db))
+	store := holdOpen(t, db).(*stores.LogStore) // The server's open must not keep a writer out.
+	items, err := store.Tables.Lookup("items")
+	must(t, err)
+	follower := call(t, "binlog", "clone", "--follow", "--interval", "10ms", replica, url).start()
+	for i := range 3 {
+		version, err := items.Write([]table.Write{{Key: []byte("new"), Value: fixtureValue(i)}})
+		must(t, err)
+		changes := fmt.Sprintf("%s/changes?table=items&from=%d&wait=1m", url, version)
+		follower.eventually(func() bool { return strings.Contains(fetch(t, http.MethodGet, changes), string(fixtureValue(i))) })
+		follower.prints(fmt.Sprintf("items holds versions [100-%d]", version))
+		if i == 1 {
+			must(t, store.Flush())
+		}
+	}
+	wantEqual(t, call(t, "binlog", "state", replica, "items").succeeds(), call(t, "binlog", "state", db, "items").succeeds())
+	call(t, "binlog", "logs", db).succeeds()
+	call(t, "binlog", "export", "--rows", db, "items", newPath(t, "export")).succeeds()
+	call(t, "binlog", "clone", newPath(t, "local.db"), db).succeeds()
 }

@@ -90,7 +90,7 @@ func TestFollowHoldsTheDatabaseUntilCtrlC(t *testing.T) {
 	log.Fill("first", 0, 0, 2)
 	log.Fill("first", 0, 0, 1)
 	follower := call(t, "cq", "index", "--follow", db, log.Dir).start().prints(`topic "first" starts again`)
-	call(t, "cq", "dump", db).exits(exitFailure, db, "in use")
+	call(t, "cq", "dump", db).succeeds()
 	call(t, "cq", "index", db, log.Dir).exits(exitFailure, db, "in use")
 
 	log.Fill("first", 0, 1, 30)

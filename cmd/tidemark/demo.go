@@ -107,7 +107,7 @@ func tellBinlog(r demo.BinlogReport) string {
 			row = append(row, strings.Repeat("█", rowsets)+strings.Repeat("·", max(4-rowsets, 0)))
 		}
 		if stage.BaseLast > 0 {
-			row = append(row, fmt.Sprintf("versions 1-%d in %s", stage.BaseLast, plural(stage.BaseFiles, "file", "files")))
+			row = append(row, fmt.Sprintf("versions 1-%d in %s", stage.BaseLast, plural(stage.BaseFiles, "sstable", "sstables")))
 		}
 		rows = append(rows, row)
 	}

@@ -48,8 +48,14 @@ func (a access) until(ctx context.Context) access {
 	return a
 }
 
+// options makes every reader peek: it then works beside a writer, and keeps none from starting.
 func (a access) options(c *console) lsm.Options {
-	return lsm.Options{ReadOnly: !a.write, MemtableBytes: a.memoryBytes, FS: a.fs, Logger: c.logger()}
+	options := lsm.Options{MemtableBytes: a.memoryBytes, FS: a.fs, Logger: c.logger()}
+	if !a.write {
+		options.ReadOnly, options.Peek = true, true
+		options.MaxOpenFiles = -1 // A file that is held open stays readable after the writer deletes it.
+	}
+	return options
 }
 
 // logger shows the engine's errors, such as a compaction that it keeps retrying on a full disk.

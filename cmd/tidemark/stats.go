@@ -116,7 +116,7 @@ func rowsetsOf(db stores.Database, family string) (rowsets []rowsetJSON) {
 }
 
 func (s familyStats) heading() string {
-	text := fmt.Sprintf("%s (%s): %s in %s", escape(s.Family), s.Policy, formatSize(s.Bytes), plural(s.Files, "file", "files"))
+	text := fmt.Sprintf("%s (%s): %s in %s", escape(s.Family), s.Policy, formatSize(s.Bytes), plural(s.Files, "sstable", "sstables"))
 	if s.UnflushedBytes > 0 {
 		text += ", and " + formatSize(s.UnflushedBytes) + " not yet flushed"
 	}
@@ -140,7 +140,7 @@ func (s familyStats) bars() string {
 		label := fmt.Sprint("  L", level.Level)
 		rowsets := slices.DeleteFunc(slices.Clone(s.Rowsets), func(r rowsetJSON) bool { return r.Level != level.Level })
 		row := func(bytes int64, files int, what string) {
-			rows = append(rows, []string{label, bar(bytes, s.Bytes, width), formatSize(bytes), plural(files, "file", "files"), what})
+			rows = append(rows, []string{label, bar(bytes, s.Bytes, width), formatSize(bytes), plural(files, "sstable", "sstables"), what})
 		}
 		switch {
 		case len(rowsets) == 0:
