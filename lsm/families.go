@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/catalog"
+	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 )
 
@@ -60,9 +61,12 @@ func (db *DB) DropFamily(name string) error {
 	if f == nil {
 		return fmt.Errorf("family %.*q: %w", MaxNameBytes, name, ErrNotFound)
 	}
-	err := db.catalog.Edit(catalog.Any, func(d *catalog.Draft) error {
-		d.Drop(f.target.ID)
-		return nil
+	everyKey := []base.Span{{}}
+	err := db.committer.Bypass(commit.Edit{Target: &f.target, Spans: everyKey}, func() error {
+		return db.catalog.Edit(catalog.Any, func(d *catalog.Draft) error {
+			d.Drop(f.target.ID)
+			return nil
+		})
 	})
 	if err != nil {
 		return err

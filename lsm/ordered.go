@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/shape"
 )
@@ -100,7 +101,9 @@ func (f *Family) Install(e Extent) error {
 	if err := db.dir.Sync(); err != nil {
 		return err
 	}
-	return f.edit(func(stored *manifest.Family) error { return addExtent(stored, e, t) })
+	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: []base.Span{t.Bounds}}, func() error {
+		return f.edit(func(stored *manifest.Family) error { return addExtent(stored, e, t) })
+	})
 }
 
 func addExtent(stored *manifest.Family, e Extent, t *shape.SSTable) error {

@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 )
 
@@ -25,9 +26,11 @@ func (f *Family) RaiseTideMark(mark uint64) error {
 		return nil
 	}
 	defer f.db.flusher.noteExpiry()
-	return f.edit(func(stored *manifest.Family) error {
-		stored.TideMark = max(stored.TideMark, mark)
-		return nil
+	return f.db.committer.Bypass(commit.Edit{Target: &f.target, TideMark: mark}, func() error {
+		return f.edit(func(stored *manifest.Family) error {
+			stored.TideMark = max(stored.TideMark, mark)
+			return nil
+		})
 	})
 }
 

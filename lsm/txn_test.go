@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/faultfs"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/vfs"
@@ -131,6 +132,57 @@ func TestATideMarkConflictsOnlyIfItExpiresWhatWasRead(t *testing.T) {
 	}
 	gotYoung.set("y", "99:")
 	must(t, gotYoung.Commit())
+}
+
+// Such an edit may show between a commit's check and its writes, so it conflicts before it shows.
+func TestAnEditThroughTheManifestConflictsFromItsStart(t *testing.T) {
+	source := openOrdered(t, compaction.Tiered{})
+	source.flush("02=b")
+	_, extents := source.extents()
+	for name, edit := range map[string]func(f family) error{
+		"install":   func(f family) error { return f.Install(f.stage(source.s, extents[0])) },
+		"tide mark": func(f family) error { return f.RaiseTideMark(2) },
+		"drop":      func(f family) error { return f.s.DropFamily("f") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := openOrdered(t, compaction.Tiered{})
+			f.flush("01=a")
+			during, after := f.begin(), f.begin()
+			scan(t, during)
+			scan(t, after)
+			during.set("09", "z")
+			commitOnce := sync.OnceValue(during.Commit)
+			f.s.disk.SetHook(func(op faultfs.Op) error {
+				if op.Kind == faultfs.Sync && strings.HasSuffix(op.Name, ".manifest") {
+					_ = commitOnce() // It is checked below.
+				}
+				return nil
+			})
+			must(t, edit(f))
+			wantError(t, commitOnce(), lsm.ErrTxnConflict)
+			wantError(t, after.Commit(), lsm.ErrTxnConflict)
+		})
+	}
+}
+
+func TestALargeTxnReadsItsOwnWritesBesideManyOthers(t *testing.T) {
+	f := open(t, lsm.Options{MemtableBytes: 1 << 20}).family("f")
+	txn, keys := f.begin(), effort(10_000)
+	for i := range keys {
+		key := fmt.Sprintf("%08d", i)
+		wantError(t, errorOf(txn.Get([]byte(key))), lsm.ErrNotFound)
+		txn.set(key, "mine")
+		txn.DeleteRange(f.Family, nil, []byte(key))
+		it, err := txn.NewIter(nil, nil)
+		must(t, err)
+		if !it.SeekGE([]byte(key)) || string(it.Value()) != "mine" {
+			t.Fatalf("key %s shows as %v", key, current(it))
+		}
+		must(t, it.Close())
+		f.write(key + "x=theirs")
+	}
+	must(t, txn.Commit())
+	f.expect(fmt.Sprintf("%08d=mine %08[1]dx=theirs", keys-1))
 }
 
 func TestATxnLeftOpenFailsAndLetsGo(t *testing.T) {

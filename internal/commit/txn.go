@@ -74,6 +74,11 @@ func (t *Txn) checkHistory() error {
 	if from == nil {
 		return t.cause
 	}
+	for r := range t.allReads {
+		if err := r.checkFamily(); err != nil {
+			return err
+		}
+	}
 	last := from
 	for e := from.next.Load(); e != nil; e = e.next.Load() {
 		if e.seq > t.pin.Seq {
@@ -86,11 +91,6 @@ func (t *Txn) checkHistory() error {
 	// A transaction that has been ended meanwhile may have missed writes.
 	if !t.checked.CompareAndSwap(from, last) {
 		return t.cause
-	}
-	for r := range t.allReads {
-		if err := r.checkFamily(); err != nil {
-			return err
-		}
 	}
 	return nil
 }
