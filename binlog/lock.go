@@ -13,7 +13,7 @@ func (l *Log) writable() error {
 	if l.store.readOnly {
 		return lsm.ErrReadOnly
 	}
-	return nil
+	return l.halfReset
 }
 
 // lockWriter takes l.writer, unless the log can no longer be changed.

@@ -36,9 +36,10 @@ type Log struct {
 	cursors     map[string]uint64
 
 	// These are under mu alone.
-	unsynced unsyncedVersions
-	closed   bool
-	changed  chan struct{} // closed to wake Wait, and nil while no one waits
+	unsynced  unsyncedVersions
+	closed    bool
+	halfReset error         // why the last Reset failed
+	changed   chan struct{} // closed to wake Wait, and nil while no one waits
 
 	trimmer trimmer
 }

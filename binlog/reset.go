@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/tidemark/tidemark/lsm"
 )
@@ -10,27 +11,30 @@ import (
 // log with no name, which cannot exist.
 var resetKeys = newMetaKeys("")
 
+var errHalfReset = errors.New("a reset failed, and must be repeated")
+
 func resetKey(log string) []byte { return append(resetKeys.of(metaReset), log...) }
 
 // Reset makes the log new again, so that it can take another history: it has no versions, no cursors,
 // and floor 1. Its retention stays, and so does the *Log. Reset is durable on return, and a crash leaves it
-// done or not begun. It waits for clones into the log to end.
+// done or not begun. After an error the log may refuse all but another Reset. It waits for clones into the log.
 func (l *Log) Reset() (err error) {
 	defer l.annotate(&err)
 	l.history.Lock()
 	defer l.history.Unlock()
 	l.trimmer.mu.Lock()
 	defer l.trimmer.mu.Unlock()
-	if err := l.lockWriter(); err != nil {
+	l.writer.Lock()
+	defer l.writer.Unlock()
+	if err := l.writable(); err != nil && !errors.Is(err, errHalfReset) {
 		return err
 	}
-	defer l.writer.Unlock()
 	// Once this record is durable, Open can finish the work.
 	if err := l.setMeta(resetKey(l.name), []byte{recordFormat}); err != nil {
 		return err
 	}
 	if err := l.store.db.SyncTo(l.receipt); err != nil {
-		return err
+		return err // The store takes no more writes.
 	}
 	l.trimmer.trimState = trimState{}
 	// Readers wait this once, since they could not read between the old family and the new.
@@ -38,9 +42,11 @@ func (l *Log) Reset() (err error) {
 		var family *lsm.Family
 		family, err = l.store.renewFamily(l.name)
 		if err != nil {
-			l.closed = true // Open will finish the reset, and would take later writes with it.
+			// Open will finish the reset, and would take later writes with it.
+			l.halfReset = fmt.Errorf("%w: %w", errHalfReset, err)
 			return
 		}
+		l.halfReset = nil
 		l.family = family
 		l.held = nil
 		l.floor = 1

@@ -29,6 +29,9 @@ func (l *Log) viewOf(pick func(held rangeSet, floor uint64) (Range, error)) (*vi
 	if l.closed {
 		return nil, lsm.ErrClosed
 	}
+	if l.halfReset != nil {
+		return nil, l.halfReset
+	}
 	snapshot, err := l.store.db.Snapshot(l.family, l.store.meta)
 	if err != nil {
 		return nil, err

@@ -127,6 +127,9 @@ func (c *clone) whileLocked(work func() error) error {
 		return err
 	}
 	defer t.writer.release()
+	if err := t.finishPhase(); err != nil {
+		return err
+	}
 	// A table that is to be replaced need not be sound, and a clone may fill a gap.
 	if err := t.catchUp(); err != nil && !errors.Is(err, errGap) && !c.replace {
 		return err

@@ -128,10 +128,15 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 	if err := s.life.Err(); err != nil {
 		return nil, err
 	}
-	if t := s.loaded(name); t != nil && t.dropped.Load() {
-		return nil, fmt.Errorf("table %q: %w; dropping it was cut short, and the next Open for writing finishes that", name, lsm.ErrNotFound)
-	} else if t != nil {
+	if t := s.loaded(name); t != nil && !t.dropped.Load() {
 		return t, nil
+	} else if t != nil { // A drop was cut short.
+		if s.readOnly() {
+			return nil, fmt.Errorf("table %q: %w", name, lsm.ErrNotFound)
+		}
+		if err := s.finishDrop(name, t.rows.Load()); err != nil {
+			return nil, err
+		}
 	}
 	if strings.HasPrefix(name, stagingPrefix) {
 		return nil, base.Invalid("a table's name may not start with %q", stagingPrefix)
@@ -184,18 +189,18 @@ func (s *Store) DropTable(name string) (err error) {
 		return err
 	}
 	t.dropped.Store(true)
-	if err := s.finishDrop(name, t.rows.Load()); err != nil {
-		return err
-	}
-	s.tables.Delete(name)
-	return nil
+	return s.finishDrop(name, t.rows.Load())
 }
 
 func (s *Store) finishDrop(name string, rows *generation) error {
 	if err := s.logs.DropLog(name); err != nil && !errors.Is(err, lsm.ErrNotFound) {
 		return err
 	}
-	return s.dropGeneration(rows)
+	if err := s.dropGeneration(rows); err != nil {
+		return err
+	}
+	s.tables.Delete(name)
+	return nil
 }
 
 // Binlog returns the store under the tables, for Sync, Flush, Metrics, Checkpoint and the caller's own
