@@ -19,7 +19,7 @@ type LogCommit struct {
 // Append stores a commit, whole or not at all, and returns its version. Version 0 means the one
 // after the highest held, or the floor if that is higher. Versions may come in any order.
 //
-// The same rows again add only their marks, whatever their time and origin. Other rows under a
+// The same rows again add only to the delete vector, whatever their time and origin. Other rows under a
 // held version give [ErrConflict], and a version below the floor gives [ErrExpired].
 func (l *Log) Append(c Commit) (version uint64, err error) {
 	var versions [1]uint64
@@ -210,7 +210,7 @@ func (a *appender) add(batch *lsm.Batch, part *appendPart, c *Commit) error {
 	if a.taken != nil {
 		a.taken[l] = taken.add(Range{version, version})
 	}
-	return l.addToVector(batch, commitID{version, part.header.digest}, newMarks(c.Deleted))
+	return l.addToVector(batch, commitID{version, part.header.digest}, newDeleteVector(c.Deleted))
 }
 
 func (l *Log) requireSameRows(version uint64, offered *header) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/base"
 )
 
-// CloneStats counts the bytes of the tables that a clone fetched.
+// CloneStats counts the bytes of the sstables that a clone fetched.
 type CloneStats struct{ BytesCopied, BytesLinked int64 }
 
 // Progress is how far a clone has come.
@@ -37,11 +37,11 @@ func ProgressFunc(ctx context.Context) func(Progress) {
 	return func(Progress) {}
 }
 
-// Clone fills the log's gaps and tail from a source, takes on the source's marks, and leaves what
-// the log already holds in place. From a [*Log] on the same file system it links whole tables.
+// Clone fills the log's gaps and tail from a source, takes on the source's delete vectors, and leaves what
+// the log already holds in place. From a [*Log] on the same file system it links whole sstables.
 // Both sides may be in use meanwhile, and what Clone stored is durable when it succeeds.
 //
-// Each table is checked in full before it is installed. A clone that fails keeps the tables that
+// Each sstable is checked in full before it is installed. A clone that fails keeps the sstables that
 // arrived whole, and the next one fetches the rest.
 //
 // A source with other rows in the last 64 versions of a stretch that both hold gives [ErrConflict].
@@ -82,7 +82,7 @@ func (l *Log) unneeded() rangeSet {
 	return append(rangeSet{{1, l.floor - 1}}, l.held...)
 }
 
-// clone is the sink that stages what arrives. An installer checks and installs each table while the
+// clone is the sink that stages what arrives. An installer checks and installs each sstable while the
 // next is on its way.
 type clone struct {
 	log      *Log
@@ -162,11 +162,11 @@ func checkFloor(held rangeSet, floor, sourceFloor uint64) error {
 	return nil
 }
 
-func (c *clone) marks(id commitID, m marks) error {
+func (c *clone) marks(id commitID, m deleteVector) error {
 	if err := context.Cause(c.task); err != nil {
 		return err
 	}
-	return c.installer.marks.add(id, m)
+	return c.installer.vectors.add(id, m)
 }
 
 func (c *clone) table(t *offer) error {

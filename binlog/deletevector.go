@@ -10,7 +10,7 @@ import (
 )
 
 // MarkDeleted adds rows to a held version's delete vector, which says that they were logged but
-// never took effect. No later read shows them, and a rewrite drops them. A mark cannot be undone.
+// never took effect. No later read shows them, and a rewrite drops them. That cannot be undone.
 func (l *Log) MarkDeleted(version uint64, rows ...uint32) (err error) {
 	defer l.annotate(&err)
 	if err := l.lockWriter(); err != nil {
@@ -28,14 +28,14 @@ func (l *Log) MarkDeleted(version uint64, rows ...uint32) (err error) {
 		return err
 	}
 	var batch lsm.Batch
-	if err := l.addToVector(&batch, commitID{version, h.digest}, newMarks(rows)); err != nil {
+	if err := l.addToVector(&batch, commitID{version, h.digest}, newDeleteVector(rows)); err != nil {
 		return err
 	}
 	return l.commit(&batch)
 }
 
-// commitID is what marks are stored under. It has the digest because a clone stores marks before
-// rows: if the clone is cut and other rows take that version, the marks must not hide them.
+// commitID is what delete vectors are stored under. It has the digest because a clone stores them before
+// rows: if the clone is cut and other rows take that version, a vector must not hide them.
 type commitID struct {
 	version uint64
 	digest  digest
@@ -47,16 +47,16 @@ func decodeCommitID(d *base.Decoder) commitID {
 	return id
 }
 
-// marks is one commit's delete vector: row indexes, ascending.
-type marks []uint32
+// deleteVector is the rows of one commit that never took effect: their indexes, ascending.
+type deleteVector []uint32
 
-func newMarks(rows []uint32) marks {
+func newDeleteVector(rows []uint32) deleteVector {
 	rows = slices.Clone(rows)
 	slices.Sort(rows)
 	return slices.Compact(rows)
 }
 
-func (m marks) appendTo(dst []byte) []byte {
+func (m deleteVector) appendTo(dst []byte) []byte {
 	dst = append(dst, recordFormat)
 	next := uint32(0)
 	for _, row := range m {
@@ -66,7 +66,7 @@ func (m marks) appendTo(dst []byte) []byte {
 	return dst
 }
 
-func decodeMarks(value []byte) (m marks, err error) {
+func decodeDeleteVector(value []byte) (m deleteVector, err error) {
 	d := decodeRecord(value)
 	for next := uint32(0); len(d.Rest) > 0; next++ {
 		next += uint32(d.UvarintUpTo(MaxCommitRows))
@@ -77,7 +77,7 @@ func decodeMarks(value []byte) (m marks, err error) {
 }
 
 // hides reports whether a row is marked. Rows must be asked for in ascending order.
-func (m *marks) hides(index uint32) bool {
+func (m *deleteVector) hides(index uint32) bool {
 	for len(*m) > 0 && (*m)[0] < index {
 		*m = (*m)[1:]
 	}
@@ -89,7 +89,7 @@ func (m *marks) hides(index uint32) bool {
 const chunkRows = 256
 
 // storedVector returns a commit's whole delete vector.
-func (l *Log) storedVector(id commitID, rows uint32) (vector marks, err error) {
+func (l *Log) storedVector(id commitID, rows uint32) (vector deleteVector, err error) {
 	if !l.mayBeMarked(Range{id.version, id.version}) {
 		return nil, nil
 	}
@@ -100,33 +100,33 @@ func (l *Log) storedVector(id commitID, rows uint32) (vector marks, err error) {
 		}
 		vector = append(vector, stored...)
 	}
-	return newMarks(vector), nil
+	return newDeleteVector(vector), nil
 }
 
-func (l *Log) storedChunk(id commitID, chunk uint32) (marks, error) {
+func (l *Log) storedChunk(id commitID, chunk uint32) (deleteVector, error) {
 	value, err := l.store.meta.Get(l.keys.vectorChunk(id, chunk))
 	if errors.Is(err, lsm.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return decodeMarks(value)
+	return decodeDeleteVector(value)
 }
 
 // eachGrownChunk visits the chunks to which some rows add anything, with those rows in them.
-func (l *Log) eachGrownChunk(id commitID, rows marks, visit func(chunk uint32, grown marks)) (err error) {
+func (l *Log) eachGrownChunk(id commitID, rows deleteVector, visit func(chunk uint32, grown deleteVector)) (err error) {
 	mayBeStored := len(rows) > 0 && l.mayBeMarked(Range{id.version, id.version})
 	for len(rows) > 0 {
 		chunk := rows[0] / chunkRows
 		count, _ := slices.BinarySearch(rows, (chunk+1)*chunkRows)
-		var stored marks
+		var stored deleteVector
 		if mayBeStored {
 			stored, err = l.storedChunk(id, chunk)
 		}
 		if err != nil {
 			return err
 		}
-		if grown := newMarks(append(stored, rows[:count]...)); len(grown) > len(stored) {
+		if grown := newDeleteVector(append(stored, rows[:count]...)); len(grown) > len(stored) {
 			visit(chunk, grown)
 		}
 		rows = rows[count:]
@@ -136,8 +136,8 @@ func (l *Log) eachGrownChunk(id commitID, rows marks, visit func(chunk uint32, g
 
 // addToVector puts into batch the rows that a commit's delete vector lacks. The caller holds l.writer until
 // it has committed the batch.
-func (l *Log) addToVector(batch *lsm.Batch, id commitID, rows marks) error {
-	return l.eachGrownChunk(id, rows, func(chunk uint32, grown marks) {
+func (l *Log) addToVector(batch *lsm.Batch, id commitID, rows deleteVector) error {
+	return l.eachGrownChunk(id, rows, func(chunk uint32, grown deleteVector) {
 		l.noteMarked(id.version)
 		batch.Set(l.store.meta, l.keys.vectorChunk(id, chunk), grown.appendTo(nil))
 	})
@@ -174,17 +174,17 @@ func (s *vectorScanner) peek() (commitID, error) {
 }
 
 // take returns a commit's vector, and moves past it. Commits must be asked for in ascending order.
-func (s *vectorScanner) take(commit commitID) (vector marks, err error) {
+func (s *vectorScanner) take(commit commitID) (vector deleteVector, err error) {
 	for {
 		id, err := s.peek()
 		if err != nil {
 			return nil, err
 		}
 		if !s.valid || id.version > commit.version || id.version == commit.version && id.digest > commit.digest {
-			return newMarks(vector), nil
+			return newDeleteVector(vector), nil
 		}
 		if id == commit {
-			chunk, err := decodeMarks(s.it.Value())
+			chunk, err := decodeDeleteVector(s.it.Value())
 			if err != nil {
 				return nil, err
 			}

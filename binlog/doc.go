@@ -6,6 +6,8 @@
 // crosses a gap, and [Log.Clone] fills gaps from another replica. A row's position, (version,
 // index), is the same on every replica and after any compaction.
 //
+// [Store.Append] writes to several logs and to families of the caller's own, all or none.
+//
 // A write survives the end of the process once it returns, and power loss once [Store.Sync]
 // returns. Stores and logs are safe for concurrent use. Arguments are not retained.
 //

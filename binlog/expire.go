@@ -49,7 +49,7 @@ func (l *Log) raiseFloor(floor uint64) error {
 			l.held[0].First = max(l.held[0].First, floor)
 		}
 	})
-	l.forgetMarks()
+	l.forgetVectors()
 	return nil
 }
 
@@ -81,9 +81,9 @@ func (l *Log) keepOrigin(o versionOrigin) error {
 	return nil
 }
 
-// forgetMarks deletes the marks below the floor. If that fails they are harmless, and the next
+// forgetVectors removes the delete vectors below the floor. If that fails they are harmless, and the next
 // expiry tries again.
-func (l *Log) forgetMarks() {
+func (l *Log) forgetVectors() {
 	if !l.mayBeMarked(Range{1, l.floor - 1}) {
 		return
 	}

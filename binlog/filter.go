@@ -22,26 +22,26 @@ func (f logHooks) NeedsFilter(first, last uint64) bool {
 
 func (f logHooks) NewCompactionFilter(lsm.CompactionContext) lsm.CompactionFilter {
 	if l := f.store.loaded(f.log); l != nil {
-		return &markFilter{log: l}
+		return &vectorFilter{log: l}
 	}
 	return nil
 }
 
-// markFilter keeps whatever it cannot make sense of. That is safe, because marks stay stored and
+// vectorFilter keeps whatever it cannot make sense of. That is safe, because delete vectors stay stored and
 // every read applies them, and it leaves damage for a read or Verify to report.
-type markFilter struct {
+type vectorFilter struct {
 	log               *Log
 	version           uint64
-	marks             marks
+	vector            deleteVector
 	rows, kept, value []byte
 }
 
-func (f *markFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
+func (f *vectorFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
 	version := versionOf(key)
 	if len(key) == headerKeyBytes {
 		f.startCommit(version, value)
 	}
-	if len(key) != groupKeyBytes || version != f.version || len(f.marks) == 0 {
+	if len(key) != groupKeyBytes || version != f.version || len(f.vector) == 0 {
 		return lsm.Keep, nil
 	}
 	changed := f.dropRows(binary.BigEndian.Uint32(key[headerKeyBytes:]), value)
@@ -51,18 +51,18 @@ func (f *markFilter) Filter(key, value []byte) (lsm.Decision, []byte) {
 	return lsm.Keep, nil
 }
 
-func (f *markFilter) startCommit(version uint64, value []byte) {
+func (f *vectorFilter) startCommit(version uint64, value []byte) {
 	f.version = version
-	f.marks = nil
+	f.vector = nil
 	if h, err := decodeHeader(value); err == nil {
 		if m, err := f.log.storedVector(commitID{version, h.digest}, h.rows); err == nil {
-			f.marks = m
+			f.vector = m
 		}
 	}
 }
 
 // dropRows sets f.value to the group without its marked rows, and reports whether it had any.
-func (f *markFilter) dropRows(first uint32, value []byte) (changed bool) {
+func (f *vectorFilter) dropRows(first uint32, value []byte) (changed bool) {
 	g, err := decodeGroup(value)
 	if err != nil {
 		return false
@@ -79,7 +79,7 @@ func (f *markFilter) dropRows(first uint32, value []byte) (changed bool) {
 		if !ok {
 			return false
 		}
-		if row.Op != dropped && f.marks.hides(first+i) {
+		if row.Op != dropped && f.vector.hides(first+i) {
 			f.kept = append(f.kept, byte(dropped))
 			changed = true
 		} else {

@@ -12,7 +12,7 @@ import (
 const (
 	groupBytes       = 64 << 10 // of encoded rows, unless one row alone is larger
 	rowOverheadBytes = 1 + 3*binary.MaxVarintLen32
-	minCompressBytes = 256 // smaller groups compress better together, in a table's block
+	minCompressBytes = 256 // smaller groups compress better together, in an sstable's block
 	maxSnappyRatio   = 22  // a 3-byte copy yields at most 64 bytes
 
 	codecPlain  = 0

@@ -7,10 +7,10 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// installQueue is how many staged tables may wait for the installer.
+// installQueue is how many staged sstables may wait for the installer.
 const installQueue = 2
 
-// installer is the half of a clone that changes the log. It takes staged tables on its own goroutine.
+// installer is the half of a clone that changes the log. It takes staged sstables on its own goroutine.
 //
 // An export that was saved earlier repeats versions that the log holds, and any of them may show a
 // fork. So nothing changes until the last of them has been compared.
@@ -18,7 +18,7 @@ type installer struct {
 	log     *Log
 	opening *opening
 	have    rangeSet
-	marks   markSpool // written by the clone's goroutine, before it submits the first sstable
+	vectors vectorSpool // written by the clone's goroutine, before it submits the first sstable
 
 	queue  chan *staged
 	failed chan struct{} // closed once err is set
@@ -32,7 +32,7 @@ type installer struct {
 
 func startInstaller(l *Log, o *opening, have rangeSet) *installer {
 	in := &installer{
-		log: l, opening: o, have: have, marks: markSpool{log: l},
+		log: l, opening: o, have: have, vectors: vectorSpool{log: l},
 		queue: make(chan *staged, installQueue), failed: make(chan struct{}), done: make(chan struct{}),
 	}
 	floor := l.Floor()
@@ -43,7 +43,7 @@ func startInstaller(l *Log, o *opening, have rangeSet) *installer {
 	return in
 }
 
-// submit hands over a table, and returns the error of an earlier one if there is any.
+// submit hands over an sstable, and returns the error of an earlier one if there is any.
 func (in *installer) submit(s *staged) error {
 	in.queue <- s
 	select {
@@ -62,7 +62,7 @@ func (in *installer) finish(fetchErr error) error {
 	if err == nil {
 		err = in.accept()
 	}
-	in.marks.discard()
+	in.vectors.discard()
 	for _, s := range in.waiting {
 		s.discard()
 	}
@@ -105,7 +105,7 @@ func (in *installer) take(s *staged) error {
 	return err
 }
 
-// check audits a table, and meanwhile syncs it if it is to be kept.
+// check audits an sstable, and meanwhile syncs it if it is to be kept.
 func (in *installer) check(s *staged, sync bool) error {
 	synced := make(chan error, 1)
 	if sync {
@@ -135,7 +135,7 @@ func (l *Log) compare(id commitID) error {
 	return err
 }
 
-// accept takes on the source's floor and marks, once. The marks are synced before any row that they
+// accept takes on the source's floor and delete vectors, once. The vectors are synced before any row that they
 // hide is installed.
 func (in *installer) accept() error {
 	if in.accepted {
@@ -145,7 +145,7 @@ func (in *installer) accept() error {
 	if err := in.adoptFloor(); err != nil {
 		return err
 	}
-	if err := in.marks.store(); err != nil {
+	if err := in.vectors.store(); err != nil {
 		return err
 	}
 	return in.log.store.db.Sync()
@@ -171,7 +171,7 @@ func (in *installer) adoptFloor() error {
 	return l.keepOrigin(o.lastExpired)
 }
 
-// install adds the versions of a table that the log still lacks. Afterwards the engine owns the file, or it is deleted.
+// install adds the versions of an sstable that the log still lacks. Afterwards the engine owns the file, or it is deleted.
 func (in *installer) install(s *staged) error {
 	l := in.log
 	if err := l.lockWriter(); err != nil {
@@ -219,7 +219,7 @@ func (in *installer) compareNewcomers(s *staged) error {
 	return nil
 }
 
-// installWhole hands a table to the engine. The caller holds l.writer.
+// installWhole hands an sstable to the engine. The caller holds l.writer.
 func (l *Log) installWhole(s *staged) error {
 	// Only a Base may be overlapping: any other rowset's score could exceed the policy's cap for good.
 	extent := lsm.Extent{

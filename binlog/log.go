@@ -15,7 +15,7 @@ type Log struct {
 	store  *Store
 	name   string
 	keys   metaKeys
-	marked atomic.Pointer[rangeSet] // a superset of the versions with marks; replaced under writer
+	marked atomic.Pointer[rangeSet] // a superset of the versions with a delete vector; replaced under writer
 
 	// The locks, in order: history, trimmer.mu, Store.mu, writer, mu. A clone shares history, and Reset
 	// takes it. writer orders changes, and is held across their I/O. mu is held only for moments, so
@@ -99,7 +99,7 @@ func (l *Log) loadHeld() error {
 	return nil
 }
 
-// loadUnflushed adds the versions of r, which no table holds, that are in memory.
+// loadUnflushed adds the versions of r, which no sstable holds, that are in memory.
 func (l *Log) loadUnflushed(v *view, r Range) error {
 	return v.eachEntry(r, func(key, _ []byte) error {
 		version := versionOf(key)

@@ -57,7 +57,7 @@ func (k metaKeys) commitOfChunk(key []byte) (commitID, error) {
 	return id, finishDecoding(&d, "key of a delete vector")
 }
 
-// loadMeta reads the log's settings, and notes which versions have marks.
+// loadMeta reads the log's settings, and notes which versions have delete vectors.
 func (l *Log) loadMeta() error {
 	var marked rangeSet
 	it, err := l.store.meta.NewIter(l.keys, l.keys.end())

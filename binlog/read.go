@@ -117,7 +117,7 @@ func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
 	defer func() { err = firstError(err, vectors.close()) }()
 	var (
 		rows   = newSequence(r)
-		hidden marks
+		hidden deleteVector
 		change Change
 		more   = true
 	)

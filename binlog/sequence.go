@@ -47,7 +47,7 @@ func (s *sequence) finish() error {
 }
 
 // eachRow yields the rows of the group that step just returned, but for the dropped and the marked.
-func (s *sequence) eachRow(g group, hidden *marks, yield func(*Change) bool, change *Change) (more bool, err error) {
+func (s *sequence) eachRow(g group, hidden *deleteVector, yield func(*Change) bool, change *Change) (more bool, err error) {
 	s.buffer, err = g.unpack(s.buffer)
 	if err != nil {
 		return false, s.locate(err)
@@ -100,7 +100,7 @@ func (a *auditor) check(key, value []byte) error {
 		a.kept = 0
 	} else {
 		count := func(*Change) bool { a.kept++; return true }
-		if _, err := a.eachRow(g, new(marks), count, &a.change); err != nil {
+		if _, err := a.eachRow(g, new(deleteVector), count, &a.change); err != nil {
 			return err
 		}
 		a.sum = a.sum.update(a.buffer)

@@ -6,17 +6,17 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// markSpool keeps the marks that a clone brings in a staged file, until the source is known to share
-// the log's history. Marks that the log already has cost no file.
-type markSpool struct {
+// vectorSpool keeps the delete vectors that a clone brings in a staged file, until the source is known to share
+// the log's history. Those that the log already has cost no file.
+type vectorSpool struct {
 	log    *Log
-	file   *staged // nil until the first new mark
+	file   *staged // nil until the first that adds anything
 	writer *streamWriter
 }
 
-func (s *markSpool) add(id commitID, m marks) error {
+func (s *vectorSpool) add(id commitID, m deleteVector) error {
 	grows := false
-	if err := s.log.eachGrownChunk(id, m, func(uint32, marks) { grows = true }); err != nil || !grows {
+	if err := s.log.eachGrownChunk(id, m, func(uint32, deleteVector) { grows = true }); err != nil || !grows {
 		return err
 	}
 	if s.file == nil {
@@ -32,8 +32,8 @@ func (s *markSpool) add(id commitID, m marks) error {
 	return s.writer.marks(id, m)
 }
 
-// store writes the marks to the log, a batch at a time so that appends get their turn.
-func (s *markSpool) store() error {
+// store writes the delete vectors to the log, a batch at a time so that appends get their turn.
+func (s *vectorSpool) store() error {
 	const batchRows = 4096
 	if s.file == nil {
 		return nil
@@ -46,8 +46,8 @@ func (s *markSpool) store() error {
 		return err
 	}
 	defer file.Close()
-	pending, rows := map[commitID]marks{}, 0
-	err = readMarks(&frameReader{from: io.NewSectionReader(file, 0, 1<<62)}, func(id commitID, m marks) error {
+	pending, rows := map[commitID]deleteVector{}, 0
+	err = readVectors(&frameReader{from: io.NewSectionReader(file, 0, 1<<62)}, func(id commitID, m deleteVector) error {
 		pending[id] = append(pending[id], m...)
 		rows += len(m)
 		if rows < batchRows {
@@ -64,7 +64,7 @@ func (s *markSpool) store() error {
 	return s.storeBatch(pending)
 }
 
-func (s *markSpool) storeBatch(pending map[commitID]marks) error {
+func (s *vectorSpool) storeBatch(pending map[commitID]deleteVector) error {
 	l := s.log
 	if err := l.lockWriter(); err != nil {
 		return err
@@ -75,14 +75,14 @@ func (s *markSpool) storeBatch(pending map[commitID]marks) error {
 		if id.version < l.floor {
 			continue
 		}
-		if err := l.addToVector(&batch, id, newMarks(m)); err != nil {
+		if err := l.addToVector(&batch, id, newDeleteVector(m)); err != nil {
 			return err
 		}
 	}
 	return l.commit(&batch)
 }
 
-func (s *markSpool) discard() {
+func (s *vectorSpool) discard() {
 	if s.file != nil {
 		s.file.discard()
 	}

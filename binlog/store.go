@@ -156,7 +156,7 @@ func (s *Store) Log(name string) (*Log, error) {
 	if l, err := s.Lookup(name); !errors.Is(err, lsm.ErrNotFound) {
 		return l, err
 	}
-	// A crash in DropLog may have left the marks and cursors of an earlier log of this name.
+	// A crash in DropLog may have left the delete vectors and cursors of an earlier log of this name.
 	if err := s.purgeMeta(newMetaKeys(name)); err != nil {
 		return nil, err
 	}
@@ -183,7 +183,7 @@ func (s *Store) Logs() []string {
 	return names
 }
 
-// DropLog deletes a log with its marks, cursors and retention, or gives [lsm.ErrNotFound].
+// DropLog deletes a log with its delete vectors, cursors and retention, or gives [lsm.ErrNotFound].
 // Its [Log] gives [lsm.ErrClosed] from then on.
 func (s *Store) DropLog(name string) error {
 	s.mu.Lock()
@@ -196,7 +196,7 @@ func (s *Store) DropLog(name string) error {
 		return err
 	}
 	defer l.writer.Unlock()
-	// Rows go first: the other order could leave marked rows without their marks.
+	// Rows go first: the other order could leave marked rows without their delete vectors.
 	if err := s.db.DropFamily(l.family.Name()); err != nil {
 		return err
 	}

@@ -15,15 +15,15 @@ import (
 // An export stream is a preamble and then sections, which frame.go cuts into checked frames:
 //
 //	preamble = "tidemkEX" | version u32 | crc u32
-//	sections = opening | marks | one for each table, until the offered versions are complete
-//	marks    = for each: length uvarint | version, less the one before, uvarint | digest u64 | delete vector
-//	table    = first u64 | last u64 | level u8 | flags u8 | the file
+//	sections = opening | vectors | one for each sstable, until the offered versions are complete
+//	vectors  = for each: length uvarint | version, less the one before, uvarint | digest u64 | delete vector
+//	sstable  = first u64 | last u64 | level u8 | flags u8 | the file
 const (
 	streamMagic   = "tidemkEX"
 	streamVersion = 1
 
 	maxOpeningBytes = 64 << 20
-	maxMarksBytes   = binary.MaxVarintLen64 + 8 + 1 + MaxCommitRows // A gap takes no more bytes than it skips rows.
+	maxVectorBytes  = binary.MaxVarintLen64 + 8 + 1 + MaxCommitRows // A gap takes no more bytes than it skips rows.
 	tableHeadBytes  = 18
 
 	flagOverlapping = 1
@@ -34,16 +34,16 @@ const (
 // stream's writer and a clone are sinks, so a clone from a local log needs no stream.
 type sink interface {
 	open(o *opening) error
-	marks(id commitID, m marks) error
+	marks(id commitID, m deleteVector) error
 	table(t *offer) error
 }
 
-// offer is one table of an export.
+// offer is one sstable of an export.
 type offer struct {
 	Range
 	level       int
 	overlapping bool
-	extends     bool // it is of the same rowset as the table before
+	extends     bool // it is of the same rowset as the sstable before
 
 	writeTo func(io.Writer) error
 	local   *piece // if it is the whole of a file that may be linked
@@ -59,7 +59,7 @@ func preamble(version uint32) []byte {
 // so the caller ends the last.
 type streamWriter struct {
 	*frameWriter
-	marked uint64 // the version of the last marks
+	marked uint64 // the version of the last delete vectors
 }
 
 func newStreamWriter(to io.Writer) *streamWriter {
@@ -76,7 +76,7 @@ func (w *streamWriter) open(o *opening) error {
 	return w.endSection()
 }
 
-func (w *streamWriter) marks(id commitID, m marks) error {
+func (w *streamWriter) marks(id commitID, m deleteVector) error {
 	record := binary.BigEndian.AppendUint64(binary.AppendUvarint(nil, id.version-w.marked), uint64(id.digest))
 	w.marked = id.version
 	_, err := w.Write(base.AppendBytes(nil, m.appendTo(record)))
@@ -101,7 +101,7 @@ func (w *streamWriter) table(t *offer) error {
 	return t.writeTo(w)
 }
 
-// readStream gives an untrusted stream to a sink. It checks all but what is inside the tables.
+// readStream gives an untrusted stream to a sink. It checks all but what is inside the sstables.
 func readStream(from io.Reader, to sink) error {
 	r := &frameReader{from: from}
 	o, err := readOpening(r)
@@ -112,7 +112,7 @@ func readStream(from io.Reader, to sink) error {
 		return err
 	}
 	r.nextSection()
-	if err := readMarks(r, to.marks); err != nil {
+	if err := readVectors(r, to.marks); err != nil {
 		return err
 	}
 	for _, due := range o.offered {
@@ -154,14 +154,14 @@ func readOpening(r *frameReader) (*opening, error) {
 	return decodeOpening(data)
 }
 
-// readMarks visits a section of marks.
-func readMarks(r *frameReader, visit func(commitID, marks) error) error {
+// readVectors visits a section of delete vectors.
+func readVectors(r *frameReader, visit func(commitID, deleteVector) error) error {
 	var record []byte
 	var id commitID
 	for !errors.Is(r.fill(), io.EOF) {
 		length, err := binary.ReadUvarint(r)
-		if err != nil || length > maxMarksBytes {
-			return firstError(r.err, corruptf("malformed length of marks in the export stream"))
+		if err != nil || length > maxVectorBytes {
+			return firstError(r.err, corruptf("malformed length of a delete vector in the export stream"))
 		}
 		record, err = r.take(record[:0], int(length))
 		if err != nil {
@@ -170,8 +170,8 @@ func readMarks(r *frameReader, visit func(commitID, marks) error) error {
 		d := base.Decoder{Rest: record}
 		id = commitID{id.version + d.UvarintUpTo(maxVersion-id.version), digest(d.Uint64())}
 		d.Require(len(record) == int(length) && id.version > 0)
-		m, err := decodeMarks(d.TakeRest())
-		if err := firstError(finishDecoding(&d, "marks in the export stream"), err); err != nil {
+		m, err := decodeDeleteVector(d.TakeRest())
+		if err := firstError(finishDecoding(&d, "delete vector in the export stream"), err); err != nil {
 			return err
 		}
 		if err := visit(id, m); err != nil {
@@ -181,7 +181,7 @@ func readMarks(r *frameReader, visit func(commitID, marks) error) error {
 	return nil
 }
 
-// readOffer reads the head of a table, which must hold the first of the versions that are due.
+// readOffer reads the head of an sstable, which must hold the first of the versions that are due.
 func readOffer(r *frameReader, due Range) (*offer, error) {
 	head, err := r.take(nil, tableHeadBytes)
 	if err != nil {

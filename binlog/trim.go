@@ -143,7 +143,7 @@ func (t *trimmer) floorByBytes(v *view, limit, addedBytes int64) (uint64, error)
 }
 
 // newestWithin returns the floor that keeps the most versions within budget, or 0 if all fit, and
-// the size of those versions. Only tables that straddle a floor are read.
+// the size of those versions. Only sstables that straddle a floor are read.
 func (v *view) newestWithin(budget int64) (floor uint64, bytes int64, err error) {
 	pieces, err := v.piecesOf(v.held)
 	if err != nil {

@@ -37,5 +37,5 @@ func (l *Log) verify(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return v.eachMarks(func(commitID, marks) error { return ctx.Err() })
+	return v.eachVector(Range{v.floor, maxVersion}, func(commitID, deleteVector) error { return ctx.Err() })
 }

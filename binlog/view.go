@@ -6,13 +6,13 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// view is a log at one moment: its rows, marks, versions and floor.
+// view is a log at one moment: its rows, delete vectors, versions and floor.
 type view struct {
 	log         *Log
 	family      *lsm.Family
 	snapshot    *lsm.Snapshot
 	held        rangeSet // or as much of it as the view was made for
-	marked      rangeSet // a superset of the versions with marks
+	marked      rangeSet // a superset of the versions with a delete vector
 	floor       uint64
 	lastExpired versionOrigin
 }
@@ -82,9 +82,9 @@ func (v *view) entries(r Range) (*lsm.Iter, error) {
 	return v.snapshot.NewIter(v.family, versionKey(r.First), versionKey(r.Last+1))
 }
 
-// eachMarks visits the stored delete vectors of the held versions.
-func (v *view) eachMarks(visit func(commitID, marks) error) (err error) {
-	vectors, err := v.scanVectors(Range{v.floor, maxVersion})
+// eachVector visits the stored delete vectors of the held versions in a range.
+func (v *view) eachVector(r Range, visit func(commitID, deleteVector) error) (err error) {
+	vectors, err := v.scanVectors(r)
 	if err != nil {
 		return err
 	}
@@ -104,18 +104,18 @@ func (v *view) eachMarks(visit func(commitID, marks) error) (err error) {
 	}
 }
 
-// piece is held versions that are stored together: in one table, or in memory.
+// piece is held versions that are stored together: in one sstable, or in memory.
 type piece struct {
 	Range
 	extent *lsm.Extent // nil for memory
 }
 
-// whole reports whether the piece is all of a table.
+// whole reports whether the piece is all of an sstable.
 func (p piece) whole() bool {
 	return p.extent != nil && p.Range == Range{p.extent.First, p.extent.Last}
 }
 
-// piecesOf returns where some held versions are stored, in ascending order. What no table holds is in memory.
+// piecesOf returns where some held versions are stored, in ascending order. What no sstable holds is in memory.
 func (v *view) piecesOf(versions rangeSet) ([]piece, error) {
 	extents, err := v.snapshot.Extents(v.family)
 	if err != nil {

@@ -32,7 +32,16 @@ func TestACloneMovesOnlyWhatIsMissing(t *testing.T) {
 	if next := must(replica.Clone(ctx, source.fill(1).Table)); next.BytesCopied > first.BytesCopied/10 {
 		t.Errorf("one version took %d bytes, and the whole table %d", next.BytesCopied, first.BytesCopied)
 	}
-	wantEqual(t, must(replica.Clone(ctx, source.Table)), binlog.CloneStats{})
+	// Each of the source's versions has a delete vector, and none of them is sent again.
+	wantEqual(t, must(replica.Clone(ctx, sourceFunc(func(ctx context.Context, request []byte) (io.ReadCloser, error) {
+		export := must(source.Export(ctx, request))
+		defer export.Close()
+		stream := saved(must(io.ReadAll(export)))
+		if len(stream) > 200 {
+			t.Errorf("a replica that lacks nothing is sent %d bytes", len(stream))
+		}
+		return stream.Export(ctx, nil)
+	}))), binlog.CloneStats{})
 	wantEqual(t, must(replica.Status()).Family, family)
 	replica.wantCopyOf(source)
 }

@@ -110,7 +110,7 @@ func (t *Table) exportLog(ctx context.Context, e *export, wanted request) (err e
 		floor := t.log.Floor()
 		o.logStart = logStart(t.log, o.state.version)
 		o.hasRows = wanted.version == 0 || !o.bridges(wanted.version)
-		e.log, err = t.log.Export(ctx, wanted.have)
+		e.log, err = t.log.ExportMissing(ctx, wanted.have)
 		if err != nil || t.log.Floor() == floor {
 			return err
 		}
