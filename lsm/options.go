@@ -70,6 +70,8 @@ type FamilyOptions struct {
 	// Ordered is set for a family whose keys are written once. It needs compaction.Tiered, and takes
 	// the place of Stamp.
 	Ordered Ordered
+	// LargeBlocks reads and caches 16 KiB at a time, and not 4 KiB. It suits large values that are read in order.
+	LargeBlocks bool
 }
 
 // Merger joins the operands that [Batch.Merge] writes. It is called concurrently, by reads, writes,

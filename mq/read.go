@@ -45,7 +45,6 @@ type reader struct {
 
 	iter       *lsm.Iter // over the queue's messages in one segment, or nil
 	segment    uint32
-	steps      int
 	key, value []byte
 }
 
@@ -135,11 +134,7 @@ func (r *reader) fetchValue(entries []cq.Entry) (err error) {
 	bodies, segment := r.store.bodies, segmentOf(entries[0].PhyOffset)
 	r.value = r.value[:0]
 	if r.iter != nil && r.segment == segment {
-		// A seek now and then keeps the engine from taking a short read for a scan, which would bypass the cache.
-		r.steps++
-		if r.steps%8 != 0 || r.steps > firstPull {
-			r.iter.Next()
-		}
+		r.iter.Next()
 		return r.take()
 	}
 	r.closeIter()

@@ -51,3 +51,13 @@ func TestMessagesAreWrittenTwiceAndFreedByDeletingFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestADeletedTopicLeavesAnIdleDisk(t *testing.T) {
+	f := openFixture(t, Options{Engine: lsm.Options{MemtableBytes: 4 << 20}})
+	newWorkload(8).load(t, f.Store, 8000) // They are the queues of one topic.
+	f.publish(orders, "kept")
+	f.settle()
+	must(t, f.DeleteTopic(workloadQueue(0).Topic))
+	eventually(t, "the space is back", func() bool { return f.family(bodiesFamily).Bytes < 8000*workloadBodyBytes/4 })
+	f.wantBodies(orders, "kept")
+}

@@ -74,7 +74,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 
 func familyOptions(name string) lsm.FamilyOptions {
 	if name == bodiesFamily || name == batchesFamily {
-		return lsm.FamilyOptions{Stamp: stampAddress}
+		return lsm.FamilyOptions{Stamp: stampAddress, LargeBlocks: name == bodiesFamily}
 	}
 	return lsm.FamilyOptions{}
 }

@@ -262,3 +262,15 @@ func TestSyncWritesSurviveAPowerCut(t *testing.T) {
 	openFixture(t, Options{Engine: lsm.Options{FS: disk, SyncWrites: true}}).publish(orders, "a")
 	openFixture(t, Options{Engine: lsm.Options{FS: disk.Crash(0)}}).wantBodies(orders, "a")
 }
+
+// Messages of every size around a block's come back whole from the sstables.
+func TestMessagesOfManySizes(t *testing.T) {
+	f := newFixture(t)
+	var bodies []string
+	for size := 0; size < 70<<10; size += 1 + size/40 {
+		bodies = append(bodies, strings.Repeat(fmt.Sprint(size%10), size), "small")
+	}
+	f.publish(orders, bodies...)
+	f.reopen()
+	f.wantBodies(orders, bodies...)
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -15,7 +16,6 @@ const (
 	keptWrites = 1 << 14
 	keptBytes  = 4 << 20
 
-	defaultMemtableBytes = 64 << 20 // the engine's
 	// chargePerWrite is more than a memtable takes for a write and its index entry, besides their bytes.
 	chargePerWrite  = 192
 	maxSegmentBytes = 1 << 30
@@ -96,7 +96,7 @@ func (w *writer) reset() {
 // Two flushes that shared a segment would overlap, and compaction would have to write their messages again.
 func (s *Store) makeRoom(bytes, messages int) error {
 	w, limit := &s.writer, int64(maxSegmentBytes)
-	budget := cmp.Or(s.opts.Engine.MemtableBytes, defaultMemtableBytes)
+	budget := cmp.Or(s.opts.Engine.MemtableBytes, base.DefaultMemtableBytes)
 	if budget > 0 {
 		limit = min(limit, budget/16*7) // The engine flushes at half.
 	}

@@ -18,6 +18,8 @@ const (
 type Writer struct {
 	// Format1 leaves out the guide, for a reader that knows only format 1.
 	Format1 bool
+	// LargeBlocks makes blocks of 16 KiB in place of 4 KiB.
+	LargeBlocks bool
 
 	file  io.Writer
 	stamp base.Stamp
@@ -56,6 +58,13 @@ func (w *Writer) Size() int64 {
 		return w.written
 	}
 	return w.offset() + int64(w.block.size()+len(w.index))
+}
+
+func (w *Writer) blockBytes() int {
+	if w.LargeBlocks {
+		return largeBlockBytes
+	}
+	return targetBlockBytes
 }
 
 func (w *Writer) offset() int64 { return w.written + int64(len(w.unwritten)) }
@@ -99,7 +108,7 @@ func (w *Writer) add(key []byte, parts [][]byte, kind Kind) error {
 	case w.props.Entries == 0:
 		w.props.Lower = append([]byte{}, key...)
 		w.index = base.AppendBytes(w.index, key)
-	case w.block.size()+slotBytes+len(key)+len(value) > targetBlockBytes:
+	case w.block.size()+slotBytes+len(key)+len(value) > w.blockBytes():
 		if err := w.finishBlock(); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ type Builder struct {
 	Output       *Output
 	SSTableBytes int64
 	Stamp        base.Stamp
+	LargeBlocks  bool
 	// Ordered says that stamps are positions. Sstables are then cut only between positions, and a gap
 	// starts a new run.
 	Ordered bool
@@ -68,6 +69,7 @@ func (b *Builder) startSSTable() error {
 	file, err := b.Output.begin()
 	if err == nil {
 		b.writer = sstable.NewWriter(file, b.Stamp)
+		b.writer.LargeBlocks = b.LargeBlocks
 	}
 	return err
 }

@@ -96,7 +96,7 @@ func pastLogLimits(zeros []byte) []step {
 
 func TestPastALimitNothingIsWritten(t *testing.T) {
 	zeros := make([]byte, lsm.MaxValueBytes+1)
-	calls := map[string]func([]byte) []step{"lsm": pastEngineLimits, "cq": pastQueueLimits, "binlog": pastLogLimits}
+	calls := map[string]func([]byte) []step{"lsm": pastEngineLimits, "cq": pastQueueLimits, "mq": pastMessageLimits, "binlog": pastLogLimits}
 	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
 		disk := faultfs.New(vfs.NewMem())
 		r := &run{script: beginScript(of, seed), disk: disk}

@@ -145,6 +145,7 @@ func surviveAll(s *script, outages []outage, depth func() int) (checked int, err
 var expectedEvents = map[string][]string{
 	"lsm":    {flush, rollover, padding, repack, "level", "seal", "drop", "sweep", "purge", "manual"},
 	"cq":     {flush, rollover, padding, "level", "seal", "drop", "sweep", "manual"},
+	"mq":     messageEvents,
 	"binlog": {flush, rollover, padding, "level", "drop", "sweep", "quick"},
 }
 

@@ -45,6 +45,7 @@ type subject struct {
 var subjects = []subject{
 	{"lsm", openEngine, newEngineModel},
 	{"cq", openQueues, newQueueModel},
+	{"mq", openMessages, newMessageModel},
 	{"binlog", openLogs, newLogModel},
 }
 
