@@ -1,0 +1,151 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/faultfs"
+	"github.com/tidemark/tidemark/vfs"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newDir returns a directory with those empty files.
+func newDir(t *testing.T, names ...string) (*Dir, *faultfs.FS) {
+	disk := faultfs.New(vfs.NewMem())
+	d, err := Open("db", Options{FS: disk, Logger: slog.New(slog.NewTextHandler(io.Discard, nil)), MaxOpenFiles: 8})
+	must(t, err)
+	t.Cleanup(func() { must(t, d.Close()) })
+	for _, name := range names {
+		file, err := d.Create(filepath.Join("db", name))
+		must(t, err)
+		must(t, file.Close())
+	}
+	return d, disk
+}
+
+func expectFiles(t *testing.T, d *Dir, want string) {
+	t.Helper()
+	d.AwaitRemovals()
+	names, err := d.FS.List(d.Path)
+	if got := strings.Join(names, " "); got != want || err != nil {
+		t.Fatalf("the files are %q, %v; want %q", got, err, want)
+	}
+}
+
+func failing(kind faultfs.Kind, err error) faultfs.Hook {
+	return func(op faultfs.Op) error {
+		if op.Kind == kind {
+			return err
+		}
+		return nil
+	}
+}
+
+func TestAFileGoesWithItsLastReferenceAndNobodyWaits(t *testing.T) {
+	d, disk := newDir(t, "000001.sst")
+	first, second := d.Ref(1), d.Ref(1)
+	first.Unref()
+	expectFiles(t, d, "000001.sst")
+	diskIsFree := make(chan struct{})
+	disk.SetHook(func(faultfs.Op) error {
+		<-diskIsFree
+		return nil
+	})
+	second.Unref()
+	if !d.IsRemoving() {
+		t.Error("no removal is pending")
+	}
+	close(diskIsFree)
+	expectFiles(t, d, "")
+}
+
+func TestAFileThatResistsIsTriedAgain(t *testing.T) {
+	d, disk := newDir(t, "a", "b", "c", "d")
+	resist := func(name string) {
+		disk.SetHook(failing(faultfs.Remove, syscall.EBUSY))
+		d.Remove(filepath.Join("db", name))
+		d.AwaitRemovals()
+		disk.SetHook(nil)
+	}
+	resist("a")
+	d.Remove(filepath.Join("db", "b"))
+	expectFiles(t, d, "c d")
+	resist("c")
+	d.StopRemoving()
+	d.Remove(filepath.Join("db", "d"))
+	expectFiles(t, d, "d")
+}
+
+func TestAFailedSyncStopsDeletingAndAShortageDoesNot(t *testing.T) {
+	d, disk := newDir(t, "a", "b")
+	disk.SetHook(failing(faultfs.SyncDir, syscall.EMFILE))
+	if err := d.Sync(); !errors.Is(err, syscall.EMFILE) || d.Err() != nil {
+		t.Fatalf("Sync gives %v, and then Err %v", err, d.Err())
+	}
+	d.Remove(filepath.Join("db", "a"))
+	expectFiles(t, d, "b")
+
+	disk.SetHook(failing(faultfs.SyncDir, syscall.EIO))
+	if err := d.Sync(); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("Sync gives %v", err)
+	}
+	<-d.Failed()
+	if err := d.Fail(syscall.ENOSPC); !errors.Is(err, syscall.EIO) || d.Errors() != 1 {
+		t.Errorf("a second failure gives %v, and the count is %d", err, d.Errors())
+	}
+	d.Remove(filepath.Join("db", "b"))
+	expectFiles(t, d, "b")
+}
+
+func reserveBytes(t *testing.T, d *Dir) int64 {
+	info, err := d.FS.Stat(filepath.Join(d.Path, base.ReserveName))
+	must(t, err)
+	return info.Size()
+}
+
+func TestAFullDiskSpendsTheSpareButNotTheFloor(t *testing.T) {
+	const floor, spare = 1000, 4000
+	d, disk := newDir(t)
+	d.Reserve.Keep(floor, spare)
+	if size := reserveBytes(t, d); size < floor+spare || !d.Reserve.Ample() || d.Reserve.Spend(syscall.EIO) {
+		t.Fatalf("the reserve of %d bytes is too small, or was spent on another error", size)
+	}
+	file, err := d.Create(filepath.Join("db", "output"))
+	must(t, err)
+	defer file.Close()
+	disk.SetFreeBytes(0)
+	_, err = d.Reserve.Backing(file).WriteAt(make([]byte, spare), 0)
+	must(t, err)
+	_, err = d.Reserve.Backing(file).WriteAt(make([]byte, spare), spare)
+	if size := reserveBytes(t, d); !errors.Is(err, syscall.ENOSPC) || size != floor {
+		t.Errorf("a write past the spare gives %v, and leaves %d bytes", err, size)
+	}
+}
+
+func TestTheReserveSharesANearlyFullDiskAndShrinks(t *testing.T) {
+	const free = 10_000
+	d, disk := newDir(t)
+	disk.SetFreeBytes(free)
+	d.Reserve.Keep(free, 0)
+	if size := reserveBytes(t, d); size > free/2 || d.Reserve.Ample() {
+		t.Errorf("it took %d of %d bytes, and Ample is %v", size, free, d.Reserve.Ample())
+	}
+	disk.SetFreeBytes(100 * free)
+	d.Reserve.Keep(free, 10*free)
+	d.Reserve.Keep(free, 0)
+	if size := reserveBytes(t, d); size < free || size > 2*free {
+		t.Errorf("it keeps %d bytes, and needs %d", size, free)
+	}
+}
