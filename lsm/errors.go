@@ -22,11 +22,10 @@ var (
 	ErrLocked = vfs.ErrLocked
 	// ErrReadOnly means that the call would change a database opened with [Options.ReadOnly].
 	ErrReadOnly = base.ErrReadOnly
-	// ErrTooLarge means that an argument or a transaction is over its limit. Nothing was written.
 	// ErrTryAgain means that a database opened with [Options.Peek] lost a file to its writer. Nothing is
 	// damaged, and a new Open sees a later moment.
 	ErrTryAgain = base.ErrTryAgain
-	// ErrTooLarge means that an argument is over its limit. Nothing was written.
+	// ErrTooLarge means that an argument or a transaction is over its limit. Nothing was written.
 	ErrTooLarge = base.ErrTooLarge
 	// ErrIncompatible means that the database has a newer format, or was made with another
 	// application, policy or merger.

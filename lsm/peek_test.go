@@ -340,12 +340,25 @@ func TestAPeekReportsRealDamage(t *testing.T) {
 func TestSyncMakesAPeekDurable(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{})
 	f.write("a=1")
+	flush := newGate(t)
+	f.s.disk.SetHook(func(op faultfs.Op) error {
+		if op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".sst") {
+			flush.pass()
+		}
+		return nil
+	})
+	must(t, f.s.StartFlush())
+	f.write("b=2") // In a file whose name is not durable yet.
 	db, err := f.s.peek(0)
 	must(t, err)
 	must(t, errors.Join(db.Sync(), db.Close()))
 	wantError(t, db.Sync(), lsm.ErrClosed)
-	f.s.crash(0)
-	f.s.family(f.Name()).expect("a=1")
+	left := f.s.mem.Crash(losePower)
+	flush.open()
+	f.s.abandon()
+	f.s.mount(left)
+	f.s.open()
+	f.s.family("f").expect("a=1 b=2")
 }
 
 func TestOpenCanInsistOnADatabase(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/batch"
 	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/internal/walchain"
 )
 
 // Generation is the memtables that one flush writes. All families are frozen together, so a flush never
@@ -30,6 +31,24 @@ func (c *Committer) Freeze() (*Generation, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.freezeInto(next)
+}
+
+// Pause runs work while no batch is written. work must call the freeze that it is given, and not Freeze.
+func (c *Committer) Pause(work func(freeze func() (*Generation, error)) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return work(func() (*Generation, error) {
+		next, err := c.WAL.Prepare()
+		if err != nil {
+			return nil, err
+		}
+		return c.freezeInto(next)
+	})
+}
+
+// freezeInto needs c.mu.
+func (c *Committer) freezeInto(next walchain.NextFile) (*Generation, error) {
 	number, start, err := c.WAL.Rotate(next)
 	if err != nil {
 		return nil, err

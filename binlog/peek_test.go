@@ -1,0 +1,46 @@
+package binlog_test
+
+import (
+	"testing"
+
+	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/vfs"
+)
+
+func peekAt(t *testing.T, disk vfs.FS) *replica {
+	return openWith(t, "db", binlog.Options{Engine: lsm.Options{FS: disk, Peek: true}})
+}
+
+func TestAPeekShowsAsDurableOnlyWhatIs(t *testing.T) {
+	for _, ask := range []func(*binlog.Log){
+		func(log *binlog.Log) { wantEqual(t, log.DurableVersions(), []binlog.Range{span(1, 1)}) },
+		func(log *binlog.Log) { must(t, log.WaitDurable(ctx, 1)) },
+		func(log *binlog.Log) {
+			for _, err := range log.ReadDurable(span(1, 1), 0) {
+				must(t, err)
+			}
+		},
+	} {
+		disk := vfs.NewMem()
+		openReplica(t, disk, "db", compaction.Tiered{}).put(usual(1))
+		ask(peekAt(t, disk).Log)
+		openReplica(t, disk.Crash(0), "db", compaction.Tiered{}).wantUsual(span(1, 1))
+	}
+}
+
+func TestAPeekExportsWhatTheWriterHasDeleted(t *testing.T) {
+	disk := vfs.NewMem()
+	writer := openReplica(t, disk, "db", compaction.Tiered{}).fill(1, 20, 5)
+	peeked := peekAt(t, disk)
+	must(t, writer.Log.Reset())
+	writer.settle()
+	for _, source := range []binlog.Source{peeked.Log, peeked.export()} {
+		copied := newReplica(t)
+		copied.clone(source)
+		copied.wantUsual(span(1, 20))
+	}
+	_, err := peeked.Log.Append(usual(21))
+	wantIs(t, err, lsm.ErrReadOnly)
+}

@@ -1,0 +1,49 @@
+package lsm
+
+import (
+	"errors"
+
+	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/sstable"
+)
+
+// Has reports whether [Family.Get] would find key. It copies no value that was set whole.
+func (f *Family) Has(key []byte) (bool, error) {
+	m, err := f.now()
+	if err != nil {
+		return false, err
+	}
+	defer m.Release()
+	return f.has(m, key)
+}
+
+// Has is [Family.Has] as of the snapshot.
+func (s *Snapshot) Has(f *Family, key []byte) (bool, error) {
+	m, err := s.momentOf(f)
+	if err != nil || m.View == nil {
+		return false, err
+	}
+	defer m.Release()
+	return f.has(m, key)
+}
+
+func (f *Family) has(m views.Moment, key []byte) (bool, error) {
+	resolver, parts, live := f.resolver(m.Info.TideMark), 0, false
+	kind, err := m.Get(key, func(part []byte) bool {
+		parts++
+		live = live || !resolver.Dead(key, part)
+		return true
+	})
+	switch {
+	case err != nil || !live:
+		return false, err
+	case parts == 1 && kind == sstable.KindSet:
+		return true, nil
+	}
+	// Only merging the operands shows whether their result has expired.
+	_, err = f.get(m, key)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,70 @@
+package lsm_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tidemark/tidemark/compaction"
+	"github.com/tidemark/tidemark/lsm"
+)
+
+func TestPrefixBoundsEncloseJustThatPrefix(t *testing.T) {
+	keys := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 1, 0xfe, 0xff}), 0, 3)
+	rapid.Check(t, func(t *rapid.T) {
+		prefix := keys.Draw(t, "prefix")
+		lower, upper := lsm.PrefixBounds(prefix)
+		for _, key := range rapid.SliceOfN(keys, 30, 30).Draw(t, "keys") {
+			inside := bytes.Compare(key, lower) >= 0 && (upper == nil || bytes.Compare(key, upper) < 0)
+			if inside != bytes.HasPrefix(key, prefix) {
+				t.Fatalf("%x in [%x, %x) is %v", key, lower, upper, inside)
+			}
+		}
+	})
+}
+
+func TestEstimatesFollowTheRange(t *testing.T) {
+	f := openFamily(t, lsm.FamilyOptions{Policy: compaction.Leveled{TableBytes: 256 << 10}})
+	const keys, valueBytes = 2000, 500
+	random, value := rand.NewChaCha8([32]byte{}), make([]byte, valueBytes)
+	for parity := range 2 {
+		for i := parity; i < keys; i += 2 {
+			must(t, errorOf(random.Read(value)))
+			must(t, f.Set(fmt.Appendf(nil, "%04d", i), value))
+		}
+		f.s.flush()
+	}
+	for _, c := range []struct {
+		lower, upper string
+		keys         int64
+	}{{"", "", keys}, {"0100", "0200", 100}, {"", "1500", 1500}, {"1900", "", 100}, {"a", "", 0}, {"0200", "0100", 0}} {
+		got, err := f.EstimateBytes(bound(c.lower), bound(c.upper))
+		if want := c.keys * valueBytes; err != nil || got < want || got > want+want/4 {
+			t.Errorf("[%s, %s) has about %d bytes, and the estimate is %d, %v", c.lower, c.upper, want, got, err)
+		}
+	}
+}
+
+func TestHasAgreesWithGet(t *testing.T) {
+	f := openFamily(t, lsm.FamilyOptions{Merger: concat, Stamp: stampNumber})
+	f.flush("set=9 expired=1 deleted=9 ranged=9 revived=1")
+	f.write("-deleted r..re merged+9 revived+9 stale+1")
+	must(t, f.RaiseTideMark(5))
+	snapshot := f.s.snapshot()
+	for key, want := range map[string]bool{
+		"set": true, "merged": true, "revived": true, "expired": false, "stale": false, "deleted": false, "ranged": false, "absent": false,
+	} {
+		now, err := f.Has([]byte(key))
+		must(t, err)
+		must(t, f.Delete([]byte(key)))
+		then, err := snapshot.Has(f.Family, []byte(key))
+		if err != nil || now != want || then != want {
+			t.Errorf("%s: Has gives %v, and the snapshot %v, %v", key, now, then, err)
+		}
+	}
+	must(t, snapshot.Close())
+	wantError(t, errorOf(snapshot.Has(f.Family, nil)), lsm.ErrClosed)
+}
