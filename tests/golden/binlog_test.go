@@ -77,7 +77,7 @@ func writeLogs(t *testing.T, dir, exportPath string) {
 	must(t, err)
 	exported, err := io.ReadAll(stream)
 	must(t, errors.Join(err, stream.Close(), os.WriteFile(exportPath, exported, 0o666)))
-	wantTablesAndLog(t, s.Metrics())
+	wantSSTablesAndWAL(t, s.Metrics())
 	must(t, s.Close())
 }
 
@@ -88,37 +88,35 @@ func versionsIn(r binlog.Range) (versions []uint64) {
 	return versions
 }
 
-func TestLogs(t *testing.T) {
-	eachFormat(t, func(t *testing.T, dir string) {
-		eachOpening(func(readOnly bool) {
-			s, err := binlog.Open(filepath.Join(dir, "binlog"), &binlog.Options{Engine: lsm.Options{ReadOnly: readOnly}})
-			must(t, err)
-			if got := s.Logs(); !slices.Equal(got, []string{"empty", "shop.orders"}) {
-				t.Fatalf("logs = %q", got)
-			}
-			l, err := s.Lookup("shop.orders")
-			must(t, err)
-			if l.Retention() != retention || !maps.Equal(l.Cursors(), map[string]uint64{"search": 20}) {
-				t.Errorf("retention = %v, cursors = %v", l.Retention(), l.Cursors())
-			}
-			checkLog(t, l)
-			must(t, s.Verify(context.Background()))
-			must(t, s.Close())
-		})
-	})
+func checkLogs(t *testing.T, dir string, engine lsm.Options) {
+	s, err := binlog.Open(dir, &binlog.Options{Engine: engine})
+	must(t, err)
+	if got := s.Logs(); !slices.Equal(got, []string{"empty", "shop.orders"}) {
+		t.Fatalf("logs = %q", got)
+	}
+	l, err := s.Lookup("shop.orders")
+	must(t, err)
+	if l.Retention() != retention || !maps.Equal(l.Cursors(), map[string]uint64{"search": 20}) {
+		t.Errorf("retention = %v, cursors = %v", l.Retention(), l.Cursors())
+	}
+	checkLog(t, l)
+	must(t, s.Verify(context.Background()))
+	must(t, s.Close())
 }
 
 func TestExportedStream(t *testing.T) {
-	eachFormat(t, func(t *testing.T, dir string) {
-		s, err := binlog.Open(t.TempDir(), nil)
-		must(t, err)
-		l, err := s.Log("replica")
-		must(t, err)
-		_, err = l.Clone(context.Background(), binlog.FileSource(filepath.Join(dir, "orders.export")))
-		must(t, err)
-		checkLog(t, l)
-		must(t, s.Close())
-	})
+	eachFormat(t, func(t *testing.T, dir string) { checkExport(t, filepath.Join(dir, "orders.export")) })
+}
+
+func checkExport(t *testing.T, path string) {
+	s, err := binlog.Open(t.TempDir(), nil)
+	must(t, err)
+	l, err := s.Log("replica")
+	must(t, err)
+	_, err = l.Clone(context.Background(), binlog.FileSource(path))
+	must(t, err)
+	checkLog(t, l)
+	must(t, s.Close())
 }
 
 func checkLog(t *testing.T, l *binlog.Log) {

@@ -2,7 +2,6 @@ package golden
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -62,39 +61,35 @@ func writeQueues(t *testing.T, dir string) {
 	must(t, s.DeleteTopic(deleted.Topic))
 	must(t, s.RestartQueue(restarted, 5000))
 	must(t, s.Expire(firstLive*recordBytes))
-	wantTablesAndLog(t, s.Metrics())
+	wantSSTablesAndWAL(t, s.Metrics())
 	must(t, s.Close())
 }
 
-func TestQueues(t *testing.T) {
+func checkQueues(t *testing.T, dir string, engine lsm.Options) {
 	records := commitLog()
 	live := map[cq.Queue][]cq.Entry{}
 	for _, r := range records[firstLive:firstCut] {
 		live[r.Queue] = append(live[r.Queue], r.Entry)
 	}
-	eachFormat(t, func(t *testing.T, dir string) {
-		eachOpening(func(readOnly bool) {
-			s, err := cq.Open(filepath.Join(dir, "cq"), &cq.Options{Engine: lsm.Options{ReadOnly: readOnly}})
-			must(t, err)
-			if !readOnly {
-				must(t, s.Append(records[801:802])) // The deleted topic must stay deleted.
-			}
-			topics, err := s.Topics()
-			if err != nil || !slices.Equal(topics, []string{"früh", "orders", "restarted"}) {
-				t.Errorf("topics = %q, %v", topics, err)
-			}
-			if mark, end := s.MinPhyOffset(), s.Dispatched(); mark != firstLive*recordBytes || end != firstCut*recordBytes {
-				t.Errorf("the mark is %d, and dispatch resumes at %d", mark, end)
-			}
-			checkQueue(t, s, busy, live[busy][0].Offset, live[busy])
-			checkQueue(t, s, quiet, live[quiet][0].Offset, live[quiet])
-			checkQueue(t, s, expired, 10, nil)
-			checkQueue(t, s, deleted, 0, nil)
-			checkQueue(t, s, restarted, 5000, nil)
-			must(t, s.Verify(context.Background()))
-			must(t, s.Close())
-		})
-	})
+	s, err := cq.Open(dir, &cq.Options{Engine: engine})
+	must(t, err)
+	if !engine.ReadOnly && !engine.Peek {
+		must(t, s.Append(records[801:802])) // The deleted topic must stay deleted.
+	}
+	topics, err := s.Topics()
+	if err != nil || !slices.Equal(topics, []string{"früh", "orders", "restarted"}) {
+		t.Errorf("topics = %q, %v", topics, err)
+	}
+	if mark, end := s.MinPhyOffset(), s.Dispatched(); mark != firstLive*recordBytes || end != firstCut*recordBytes {
+		t.Errorf("the mark is %d, and dispatch resumes at %d", mark, end)
+	}
+	checkQueue(t, s, busy, live[busy][0].Offset, live[busy])
+	checkQueue(t, s, quiet, live[quiet][0].Offset, live[quiet])
+	checkQueue(t, s, expired, 10, nil)
+	checkQueue(t, s, deleted, 0, nil)
+	checkQueue(t, s, restarted, 5000, nil)
+	must(t, s.Verify(context.Background()))
+	must(t, s.Close())
 }
 
 func checkQueue(t *testing.T, s *cq.Store, q cq.Queue, wantFirst int64, want []cq.Entry) {

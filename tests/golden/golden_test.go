@@ -49,21 +49,32 @@ func eachFormat(t *testing.T, test func(t *testing.T, dir string)) {
 	}
 }
 
-// eachOpening reads a database as it was stored, then recovers it, and then reads what that left.
-func eachOpening(check func(readOnly bool)) {
-	for _, readOnly := range []bool{true, false, true} {
-		check(readOnly)
-	}
+// checks has, for each database of a format, the function that opens it and reads all of its contents.
+var checks = map[string]func(t *testing.T, dir string, engine lsm.Options){
+	"plain": checkPlain, "cq": checkQueues, "binlog": checkLogs,
 }
 
-// wantTablesAndLog keeps -write from storing a database that lacks either.
-func wantTablesAndLog(t *testing.T, m lsm.Metrics) {
+// TestDatabases reads each database as it was stored, then recovers it, and then reads what that left.
+func TestDatabases(t *testing.T) {
+	eachFormat(t, func(t *testing.T, dir string) {
+		for name, check := range checks {
+			t.Run(name, func(t *testing.T) {
+				for _, engine := range []lsm.Options{{ReadOnly: true}, {Peek: true}, {}, {ReadOnly: true}} {
+					check(t, filepath.Join(dir, name), engine)
+				}
+			})
+		}
+	})
+}
+
+// wantSSTablesAndWAL keeps -write from storing a database that lacks either.
+func wantSSTablesAndWAL(t *testing.T, m lsm.Metrics) {
 	t.Helper()
 	files := 0
 	for _, family := range m.Families {
 		files += family.Files
 	}
 	if files < 2 || m.MemtableBytes == 0 {
-		t.Fatalf("it has %d tables and %d unflushed bytes", files, m.MemtableBytes)
+		t.Fatalf("it has %d sstables and %d unflushed bytes", files, m.MemtableBytes)
 	}
 }

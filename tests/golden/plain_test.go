@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,14 +28,15 @@ func (j joiner) Merge(dst, key []byte, oldestFirst [][]byte, _ bool) ([]byte, er
 
 const oddName = "tiered/\xff\n"
 
-func openPlain(t *testing.T, dir string, readOnly bool, merger joiner) *lsm.DB {
-	db, err := lsm.Open(dir, &lsm.Options{ReadOnly: readOnly, Family: func(name string) lsm.FamilyOptions {
+func openPlain(t *testing.T, dir string, engine lsm.Options, merger joiner) *lsm.DB {
+	engine.Family = func(name string) lsm.FamilyOptions {
 		if name == oddName {
 			firstByte := func(_, value []byte) (uint64, uint64) { return uint64(value[0]), uint64(value[0]) }
 			return lsm.FamilyOptions{Policy: compaction.Tiered{}, Stamp: firstByte}
 		}
 		return lsm.FamilyOptions{Merger: merger}
-	}})
+	}
+	db, err := lsm.Open(dir, &engine)
 	must(t, err)
 	return db
 }
@@ -46,7 +46,7 @@ func numberedKey(i int) string { return fmt.Sprintf("key%04d", i) }
 func numberedValue(i int) string { return strings.Repeat(fmt.Sprint(i*i), 1+i%5) }
 
 func writePlain(t *testing.T, dir string) {
-	db := openPlain(t, dir, false, joiner{refuse: true})
+	db := openPlain(t, dir, lsm.Options{}, joiner{refuse: true})
 	family := func(name string) *lsm.Family {
 		f, err := db.Family(name)
 		must(t, err)
@@ -91,7 +91,7 @@ func writePlain(t *testing.T, dir string) {
 	b.Set(dropped, []byte("gone"), nil)
 	apply()
 	must(t, db.DropFamily("dropped"))
-	wantTablesAndLog(t, db.Metrics())
+	wantSSTablesAndWAL(t, db.Metrics())
 	must(t, db.Close())
 }
 
@@ -107,22 +107,18 @@ func plainContents() map[string]map[string]string {
 	return map[string]map[string]string{"main": main, oddName: tiered, "empty": {}}
 }
 
-func TestPlain(t *testing.T) {
-	eachFormat(t, func(t *testing.T, dir string) {
-		eachOpening(func(readOnly bool) {
-			db, want := openPlain(t, filepath.Join(dir, "plain"), readOnly, joiner{}), plainContents()
-			if got := db.Families(); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
-				t.Fatalf("families = %q", got)
-			}
-			for name, contents := range want {
-				f, err := db.Family(name)
-				must(t, err)
-				checkFamily(t, f, contents)
-			}
-			must(t, db.Verify(context.Background()))
-			must(t, db.Close())
-		})
-	})
+func checkPlain(t *testing.T, dir string, engine lsm.Options) {
+	db, want := openPlain(t, dir, engine, joiner{}), plainContents()
+	if got := db.Families(); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
+		t.Fatalf("families = %q", got)
+	}
+	for name, contents := range want {
+		f, err := db.Family(name)
+		must(t, err)
+		checkFamily(t, f, contents)
+	}
+	must(t, db.Verify(context.Background()))
+	must(t, db.Close())
 }
 
 // checkFamily reads by Get too, since only that uses the filters.

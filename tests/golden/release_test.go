@@ -1,0 +1,116 @@
+package golden
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/lsm"
+)
+
+// format1Commit is the release that wrote format 1.
+const format1Commit = "874de18"
+
+// release is the command of an earlier release.
+type release string
+
+// buildRelease skips the test in a checkout that lacks the commit.
+func buildRelease(t *testing.T, commit string) release {
+	if testing.Short() {
+		t.Skip("it builds an earlier release")
+	}
+	archive, err := exec.Command("git", "-C", "../..", "archive", commit).Output()
+	if err != nil {
+		t.Skipf("git cannot give commit %s: %v", commit, err)
+	}
+	dir := t.TempDir()
+	program := filepath.Join(dir, "tidemark.exe")
+	unpack := exec.Command("tar", "-x")
+	unpack.Stdin = bytes.NewReader(archive)
+	for _, step := range []*exec.Cmd{unpack, exec.Command("go", "build", "-o", program, "./cmd/tidemark")} {
+		step.Dir = dir
+		if output, err := step.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", step, err, output)
+		}
+	}
+	return release(program)
+}
+
+func (r release) try(args ...string) (string, error) {
+	output, err := exec.Command(string(r), args...).CombinedOutput()
+	return string(output), err
+}
+
+func (r release) run(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := r.try(args...)
+	if err != nil {
+		t.Fatalf("%q: %v\n%s", args, err, output)
+	}
+	return output
+}
+
+func TestTheReleaseOfFormat1(t *testing.T) {
+	old := buildRelease(t, format1Commit)
+
+	t.Run("refuses a database once it is upgraded, and not before", func(t *testing.T) {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "v1", "cq"))))
+		checkQueues(t, dir, lsm.Options{ReadOnly: true})
+		checkQueues(t, dir, lsm.Options{Peek: true})
+		old.run(t, "check", dir)
+		checkQueues(t, dir, lsm.Options{})
+		for _, command := range []string{"check", "compact"} {
+			if output, err := old.try(command, dir); err == nil || !strings.Contains(output, "version 2") {
+				t.Errorf("%s: %v\n%s", command, err, output)
+			}
+		}
+		checkQueues(t, dir, lsm.Options{})
+	})
+
+	t.Run("clones from this release, and back", func(t *testing.T) {
+		dir := t.TempDir()
+		fromNew, fromOld := filepath.Join(dir, "new.export"), filepath.Join(dir, "old.export")
+		source, oldReplica := filepath.Join(dir, "source"), filepath.Join(dir, "old")
+		writeLogs(t, source, fromNew)
+		old.run(t, "binlog", "clone", oldReplica, "orders", fromNew)
+		old.run(t, "check", oldReplica)
+		old.run(t, "binlog", "export", oldReplica, "orders", fromOld)
+		checkExport(t, fromOld)
+	})
+
+	t.Run("clones an sstable that has a guide", func(t *testing.T) {
+		dir := t.TempDir()
+		export, replica := filepath.Join(dir, "export"), filepath.Join(dir, "replica")
+		const versions = 20_000
+		must(t, os.WriteFile(export, exportOfManyVersions(t, versions), 0o666))
+		old.run(t, "binlog", "clone", replica, "many", export)
+		old.run(t, "check", replica)
+		if got := strings.Count(old.run(t, "binlog", "read", "--json", replica, "many"), "\n"); got != versions {
+			t.Errorf("the replica has %d changes, want %d", got, versions)
+		}
+	})
+}
+
+func exportOfManyVersions(t *testing.T, versions int) []byte {
+	s, err := binlog.Open(t.TempDir(), nil)
+	must(t, err)
+	l, err := s.Log("many")
+	must(t, err)
+	for i := range versions {
+		_, err := l.Append(binlog.Commit{Rows: []binlog.Row{{Op: binlog.Insert, Key: []byte(numberedKey(i)), After: []byte(numberedValue(i))}}})
+		must(t, err)
+	}
+	stream, err := l.Export(context.Background(), nil)
+	must(t, err)
+	exported, err := io.ReadAll(stream)
+	must(t, errors.Join(err, stream.Close(), s.Close()))
+	return exported
+}
