@@ -199,7 +199,7 @@ func (txn *modelTxn) move(t *rapid.T, it *modelIter, name, key string) {
 			from = []byte("z")
 		}
 	}
-	want, exists := it.cursor.move(name, key)
+	want, exists := it.move(name, key)
 	if found := move(it.Iter, name, []byte(key)); found != exists || current(it.Iter) != want {
 		t.Fatalf("%s(%q) = %v, %v, want %v", name, key, current(it.Iter), it.Err(), want)
 	}
