@@ -72,37 +72,29 @@ func TestTailCheckAndBackupBesideABusyPublisher(t *testing.T) {
 	skipInShort(t)
 	t.Parallel()
 	db := newPath(t, "messages.db")
-	call(t, "mq", "publish", db, "t").succeeds()
+	want := "first\n"
+	call(t, "mq", "publish", db, "t").withStdin(strings.NewReader(want)).succeeds()
 	tail := call(t, "mq", "tail", "--follow", db, "t").start()
 	publisher := call(t, "mq", "publish", "--memory", "4KiB", db, "t")
 	lines, err := publisher.cmd.StdinPipe()
 	must(t, err)
 	publisher.start()
-	stop, sent := make(chan struct{}), make(chan string, 1)
-	go func() {
-		var all strings.Builder
-		defer func() { sent <- all.String() }()
-		for i := 0; ; i++ {
-			select {
-			case <-stop:
-				return
-			case <-time.After(time.Millisecond):
-			}
-			if _, err := fmt.Fprintf(io.MultiWriter(lines, &all), "%s\n", fixtureValue(i)); err != nil {
-				return
-			}
-		}
-	}()
-	tail.prints(string(fixtureValue(0)))
 	copies := map[string]string{} // of each backup, what the tail had shown before it
-	for range 10 {
+	for round := range 5 {
 		backup := newPath(t, "backup")
-		copies[backup] = tail.stdout.String()
-		call(t, "backup", db, backup).succeeds()
-		call(t, "check", db).succeeds()
+		copies[backup] = tail.prints(want).stdout.String()
+		readers := []*process{call(t, "backup", db, backup).start(), call(t, "check", db).start()}
+		for i := range 100 { // Enough for several flushes while the readers run.
+			line := string(fixtureValue(100*round+i)) + "\n"
+			_, err := io.WriteString(lines, line)
+			must(t, err)
+			want += line
+			time.Sleep(200 * time.Microsecond)
+		}
+		for _, reader := range readers {
+			reader.succeeds()
+		}
 	}
-	close(stop)
-	want := <-sent
 	must(t, lines.Close())
 	publisher.succeeds()
 	wantEqual(t, tail.prints(want).interrupt().succeeds(), want)
