@@ -34,13 +34,13 @@ func TestAPeekExportsWhatTheWriterHasDeleted(t *testing.T) {
 	disk := vfs.NewMem()
 	writer := openReplica(t, disk, "db", compaction.Tiered{}).fill(1, 20, 5)
 	peeked := peekAt(t, disk)
-	must(t, writer.Log.Reset())
+	must(t, writer.Reset())
 	writer.settle()
 	for _, source := range []binlog.Source{peeked.Log, peeked.export()} {
 		copied := newReplica(t)
 		copied.clone(source)
 		copied.wantUsual(span(1, 20))
 	}
-	_, err := peeked.Log.Append(usual(21))
+	_, err := peeked.Append(usual(21))
 	wantIs(t, err, lsm.ErrReadOnly)
 }

@@ -47,7 +47,7 @@ func openPeek(dir string, opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.sync = sync.OnceValue(p.Held.Sync)
+	p.sync = sync.OnceValue(p.Sync)
 	opts.FS = p.Held
 	db, err := open(dir, opts, p)
 	if err != nil {

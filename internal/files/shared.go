@@ -49,7 +49,7 @@ func (f *Shared) Unref() {
 	}
 	s.mu.Unlock()
 	if unused {
-		f.Reader.Close()
+		f.Close()
 		f.dir.Remove(f.path)
 	}
 }

@@ -60,11 +60,11 @@ func (m ingestModel) randomFile(name string) []byte {
 	for number := first; number < first+8; number += 1 + m.random.IntN(4) {
 		key, value := fmt.Appendf(nil, "%02d", number), m.text(200)
 		fact := name + "/" + string(key)
-		switch roll := m.random.IntN(6); {
-		case roll == 0:
+		switch m.random.IntN(6) {
+		case 0:
 			delete(m.state, fact)
 			_ = w.Add(key, nil, sstable.KindDelete)
-		case roll == 1:
+		case 1:
 			m.state[fact] += string(value)
 			_ = w.Add(key, [][]byte{value}, sstable.KindMerge)
 		default:
