@@ -81,9 +81,12 @@ func (f *Family) Install(e Extent) error {
 	if fileType != base.SSTableFile || e.Path != db.library.Path(number) {
 		return base.Invalid("%s is not a staging path", e.Path)
 	}
+	file, unused := db.dir.Claim(number)
+	if !unused {
+		return base.Invalid("%s is not a staging path: the database is using that file", e.Path)
+	}
 	defer db.dir.AwaitRemovals()
-	file := db.dir.Ref(number) // Giving it back deletes the file, unless the family has taken it on.
-	defer file.Unref()
+	defer file.Unref() // It deletes the file, unless the family has taken it on.
 	if err := db.enterToWrite(); err != nil {
 		return err
 	}

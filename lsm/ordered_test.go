@@ -116,6 +116,7 @@ func TestInstallRefusesWhatDoesNotFitAndRemovesItsFile(t *testing.T) {
 	}
 	_, own := target.extents()
 	wantError(t, target.Install(own[0]), fs.ErrInvalid)
+	wantError(t, target.s.family("empty").Install(own[0]), fs.ErrInvalid, "staging")
 	wantError(t, target.Install(lsm.Extent{Path: "elsewhere/000009.sst"}), fs.ErrInvalid, "staging")
 	target.reopen().expect("02=other")
 }

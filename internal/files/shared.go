@@ -22,9 +22,24 @@ type Shared struct {
 
 // Ref returns a reference to a file of sstables, without opening it.
 func (d *Dir) Ref(number uint64) *Shared {
+	d.shared.mu.Lock()
+	defer d.shared.mu.Unlock()
+	return d.ref(number)
+}
+
+// Claim is Ref for a file that nothing refers to yet. It reports false, and takes nothing, for any other.
+func (d *Dir) Claim(number uint64) (*Shared, bool) {
+	d.shared.mu.Lock()
+	defer d.shared.mu.Unlock()
+	if d.shared.files[number] != nil {
+		return nil, false
+	}
+	return d.ref(number), true
+}
+
+// ref needs sharedFiles.mu.
+func (d *Dir) ref(number uint64) *Shared {
 	s := &d.shared
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	f := s.files[number]
 	if f == nil {
 		if s.files == nil {
