@@ -141,7 +141,10 @@ func (w *jobWriter) writeMerge(ctx context.Context, inputs []shape.Run, filter j
 	if w.neighbours != nil { // Newer deleted ranges let a purge jump over what they hide.
 		newer := library.Pin(w.job.Newer)
 		defer newer.Unref()
-		sources = newer.AppendSources(w.neighbours.moment.AppendMemoryCovers(nil), base.Span{}, true)
+		if w.job.Bottommost() { // Else a range in memory may be a shortcut over deletes that must stay.
+			sources = w.neighbours.moment.AppendMemoryCovers(nil)
+		}
+		sources = newer.AppendSources(sources, base.Span{}, true)
 		for i := range sources {
 			sources[i].Cursor = nil
 		}

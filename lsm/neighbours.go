@@ -13,7 +13,8 @@ type neighbours struct {
 }
 
 // newerHides reports whether a memtable or a newer run ends key's history, and the size of the parts there.
-// A memtable's write may be relied on, since the WAL is synced before a job's edit.
+// A memtable's write may be relied on, since the WAL is synced before a job's edit. A shortcut is not in
+// the WAL, and stands for the deletes under it. So only a live entry may be left out for being hidden.
 func (n *neighbours) newerHides(key []byte) (hidden bool, bytes int, err error) {
 	add := func(part []byte) bool {
 		bytes += len(part)

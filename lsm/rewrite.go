@@ -49,14 +49,14 @@ func (r *rewriter) add(key []byte, parts [][]byte, kind sstable.Kind) error {
 		return context.Cause(r.ctx)
 	default:
 	}
+	parts, kind = r.resolver.Live(key, parts, kind)
+	if len(parts) == 0 {
+		return r.addAbsent(key, kind)
+	}
 	if r.neighbours != nil {
 		if hidden, _, err := r.neighbours.newerHides(key); hidden || err != nil {
 			return err
 		}
-	}
-	parts, kind = r.resolver.Live(key, parts, kind)
-	if len(parts) == 0 {
-		return r.addAbsent(key, kind)
 	}
 	if kind == sstable.KindMerge {
 		if held, err := r.olderMayHold(key); err != nil {

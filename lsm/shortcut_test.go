@@ -1,6 +1,7 @@
 package lsm_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -53,5 +54,31 @@ func TestAShortcutNeverHidesALaterWrite(t *testing.T) {
 		}
 		must(t, stale.Close())
 		f.expect("k000050=again")
+	}
+}
+
+// A shortcut is not in the WAL, so a purge must keep the deletes and dead values that it stands for.
+func TestAPurgeUnderAShortcutRevivesNothing(t *testing.T) {
+	for name, ending := range map[string]string{"deleted": "-%s ", "expired": "%s=1 "} {
+		t.Run(name, func(t *testing.T) {
+			f := openFamily(t, lsm.FamilyOptions{Policy: manualOnly, Stamp: func(_, value []byte) (uint64, uint64) {
+				return uint64(len(value)), uint64(len(value))
+			}})
+			var older, newer string
+			for n := range 50 {
+				older += numberedKey(n) + "=old "
+				newer += fmt.Sprintf(ending, numberedKey(n))
+			}
+			kept := "kept=" + noise(1, 100_000)
+			f.flush(older+kept, newer+"z="+noise(2, 100_000))
+			f.raise(2)
+			f.write("-z") // It makes the newer run worth purging, and not the older.
+			f.expect(kept)
+			must(t, f.Settle(context.Background()))
+			if !f.s.log.has("reason=purge") {
+				t.Fatalf("the logger heard %q", f.s.log.matching())
+			}
+			f.reopen().expect(kept)
+		})
 	}
 }

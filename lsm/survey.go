@@ -180,19 +180,18 @@ func (g *garbageSampler) weigh(n neighbours, t *shape.SSTable, offset int64) (fl
 		return 0, g.it.Err()
 	}
 	g.parts, _ = g.it.Parts(g.parts[:0])
+	if len(g.parts) == 0 { // A delete is garbage once it has nothing to hide.
+		if held, err := n.olderHolds(g.it.Key()); held || err != nil {
+			return 0, err
+		}
+		return 1, nil
+	}
 	hidden, newerBytes, err := n.newerHides(g.it.Key())
 	switch {
-	case err != nil:
+	case err != nil || !hidden:
 		return 0, err
-	case hidden && len(g.parts) > 0 && 2*newerBytes > len(g.parts[0]):
+	case 2*newerBytes > len(g.parts[0]):
 		return replacedWeight, nil
-	case hidden:
-		return 1, nil
-	case len(g.parts) > 0:
-		return 0, nil
-	}
-	if held, err := n.olderHolds(g.it.Key()); held || err != nil {
-		return 0, err
 	}
 	return 1, nil
 }
