@@ -102,8 +102,8 @@ func TestIngestedValuesExpireByTheFamilysStamps(t *testing.T) {
 	f.expect("b=9 c=7", "a")
 	must(t, f.RaiseTideMark(10))
 	f.s.settle()
-	if left := f.s.files(".sst"); len(left) > 0 {
-		t.Errorf("%q are left after all has expired", left)
+	if left := f.s.files(".sst"); len(left) > 0 || !f.s.log.has("reason=drop") {
+		t.Errorf("after all has expired, %q are left, or no sstable was dropped unread", left)
 	}
 }
 
