@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// inEveryPlace runs a check with the data in the memtable, in a flushed table and in a compacted one.
+// inEveryPlace runs a check with the data in the memtable, in a flushed sstable and in a compacted one.
 func (f family) inEveryPlace(verify func()) {
 	for _, step := range []func(){func() {}, f.s.flush, f.compact} {
 		step()

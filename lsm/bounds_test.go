@@ -106,8 +106,8 @@ func TestAWaitingWriterIsToldWhyItCannotGoOn(t *testing.T) {
 	must(t, <-f.flood(50))
 }
 
-// Whatever the thresholds, no stall lasts, and a family that was written once keeps no log alive.
-func TestFloodsEndAndTheLogStaysShort(t *testing.T) {
+// Whatever the thresholds, no stall lasts, and a family that was written once keeps no WAL file alive.
+func TestFloodsEndAndTheWALStaysShort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		small := rapid.IntRange(-1, 3)
 		policy := oneOf[compaction.Policy](t, "policy",
@@ -122,7 +122,7 @@ func TestFloodsEndAndTheLogStaysShort(t *testing.T) {
 		flooded := s.family("busy").flood(min(effort(40), 40))
 		eventually(t, "the flood ends", func() bool {
 			if size := s.Metrics().WALBytes; size > budget+2500 {
-				t.Fatalf("the log has %d bytes", size)
+				t.Fatalf("the WAL has %d bytes", size)
 			}
 			return len(flooded) > 0
 		})
@@ -147,7 +147,7 @@ func heapStats() (stats runtime.MemStats) {
 	return stats
 }
 
-func TestTrimmingALogTakesLinearMemory(t *testing.T) {
+func TestTrimmingAQueueTakesLinearMemory(t *testing.T) {
 	allocated := func(rounds int) uint64 {
 		f, before := openFamily(t, lsm.FamilyOptions{}), heapStats().TotalAlloc
 		for n := range rounds {
@@ -204,22 +204,22 @@ func TestIdleFamiliesCostLittle(t *testing.T) {
 	}
 }
 
-func TestManyTablesOnFewDescriptors(t *testing.T) {
+func TestManySSTablesOnFewDescriptors(t *testing.T) {
 	const descriptors = 64
-	tables := min(effort(2000), 2000)
+	sstables := min(effort(2000), 2000)
 	for _, maxOpenFiles := range []int{32, -1} { // With no cap, the engine must give way when the system refuses.
 		s := open(t, lsm.Options{
 			MaxOpenFiles: maxOpenFiles, CacheBytes: -1,
 			Family: always(withPolicy(compaction.Leveled{TableBytes: 1})),
 		})
 		s.disk.SetMaxOpenFiles(descriptors)
-		f, want := s.family("f"), numbered(0, tables, 1)
+		f, want := s.family("f"), numbered(0, sstables, 1)
 		f.flush(want)
 		f.expect(want)
 		must(t, f.Compact(context.Background(), nil, nil))
 		f.expect(want)
 		m := s.Metrics()
-		if m.Families[0].Files != tables || maxOpenFiles > 0 && (m.OpenFiles > maxOpenFiles || s.disk.Stats().PeakOpenFiles >= descriptors) {
+		if m.Families[0].Files != sstables || maxOpenFiles > 0 && (m.OpenFiles > maxOpenFiles || s.disk.Stats().PeakOpenFiles >= descriptors) {
 			t.Errorf("with a cap of %d: %+v, %+v", maxOpenFiles, m, s.disk.Stats())
 		}
 		f.write("last=1")

@@ -42,7 +42,8 @@ type checkpoint struct {
 }
 
 func (c *checkpoint) make(dir string) (err error) {
-	if c.dir, err = files.Resolve(c.fs, dir); err != nil {
+	c.dir, err = files.Resolve(c.fs, dir)
+	if err != nil {
 		return err
 	}
 	names, err := c.fs.List(c.dir)
@@ -84,7 +85,7 @@ func (c *checkpoint) copyAll() error {
 	sizes := c.state.Files()
 	for _, number := range slices.Sorted(maps.Keys(sizes)) {
 		from, to := c.db.library.Path(number), c.newPath(base.SSTableFile, number)
-		if c.fs.Link(from, to) == nil {
+		if err := c.fs.Link(from, to); err == nil {
 			continue
 		}
 		if err := base.CopyFile(c.fs, from, to, sizes[number]); err != nil {

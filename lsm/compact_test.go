@@ -31,8 +31,8 @@ func TestSnapshotsOfOneKeyReviveNothing(t *testing.T) {
 		must(t, snapshot.Close())
 	}
 	f.s.settle()
-	if tables := f.s.files(".sst"); len(tables) != 1 {
-		t.Errorf("with no snapshot left, the tables are %q", tables)
+	if sstables := f.s.files(".sst"); len(sstables) != 1 {
+		t.Errorf("with no snapshot left, the sstables are %q", sstables)
 	}
 }
 
@@ -46,7 +46,7 @@ func TestMergingNewerRunsKeepsTheirDeletes(t *testing.T) {
 	})
 }
 
-// A job on [a, b] takes in a wide table below it, whose delete of y hides a table further down.
+// A job on [a, b] takes in a wide sstable below it, whose delete of y hides an sstable further down.
 func TestDeletesOutsideTheUpperInputAreKept(t *testing.T) {
 	f := openFamily(t, withPolicy(inPairs[0]))
 	f.bury("y=1")
@@ -91,13 +91,13 @@ func TestRangeDeleteHidesOnlyWhatIsOlder(t *testing.T) {
 	}
 }
 
-func TestTablesInsideARangeDeleteAreDroppedUnread(t *testing.T) {
+func TestSSTablesInsideARangeDeleteAreDroppedUnread(t *testing.T) {
 	f := openFamily(t, withPolicy(manualOnly))
 	f.flush(numbered(0, 10, 10), numbered(10, 20, 10), numbered(20, 30, 10))
-	f.s.failAt(faultfs.Read, ".sst", errors.New("a table was read"))
+	f.s.failAt(faultfs.Read, ".sst", errors.New("an sstable was read"))
 	f.flush(".." + numberedKey(20))
 	if m := f.s.Metrics(); m.BackgroundErrors > 0 || len(f.s.files(".sst")) != 1 {
-		t.Errorf("tables %q, log %q", f.s.files(".sst"), f.s.log.matching())
+		t.Errorf("sstables %q, logged %q", f.s.files(".sst"), f.s.log.matching())
 	}
 	f.s.disk.SetHook(nil)
 	f.expect(numbered(20, 30, 10), numberedKey(0), numberedKey(19))
@@ -123,7 +123,7 @@ func TestSmallFlushesDoNotStaySmallFiles(t *testing.T) {
 			f.flush(fmt.Sprintf("%d=v", 500+i*direction))
 		}
 		if files := f.metrics().Files; files > 4 {
-			t.Errorf("40 keys in direction %d are in %d tables", direction, files)
+			t.Errorf("40 keys in direction %d are in %d sstables", direction, files)
 		}
 	}
 }
@@ -142,7 +142,7 @@ func TestCancelledCompactLeavesNothingBehind(t *testing.T) {
 		wantError(t, f.Compact(ctx, nil, nil), context.Canceled)
 	}
 	if left := f.s.files(".sst"); !slices.Equal(left, inputs) || f.s.Metrics().BackgroundErrors > 0 {
-		t.Errorf("the tables were %q, and are %q; log %q", inputs, left, f.s.log.matching())
+		t.Errorf("the sstables were %q, and are %q; logged %q", inputs, left, f.s.log.matching())
 	}
 	f.expect("a=1 b=2 c=3")
 }

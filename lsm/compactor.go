@@ -27,7 +27,8 @@ type compactor struct {
 	slot          slot // Held to pick and run a job. It guards the rest.
 	opened        time.Time
 	lastCompacted map[int]time.Time // By level.
-	// Jobs of the policy and jobs that collect garbage fail apart, and take turns.
+	// The policy's jobs and those that collect garbage take turns. Each kind has its own back-off, so that
+	// failures of one do not hold up the other.
 	policyRetry, garbageRetry backoff
 	garbageIsNext             bool
 	shortOfRoom               bool

@@ -164,7 +164,7 @@ func (l *ledger) upkeep() map[string]task {
 		"checkpoint": func(round int) error { return s.Checkpoint(fmt.Sprint("copy", round)) },
 		"metrics": func(int) error {
 			if m := s.Metrics(); m.PinnedTableBytes < 0 || m.WALBytes < 0 || m.BackgroundErrors > 0 {
-				return fmt.Errorf("%+v, log %q", m, s.log.matching("ERROR"))
+				return fmt.Errorf("%+v, logged %q", m, s.log.matching("ERROR"))
 			}
 			return errorOf(s.Family("sums"))
 		},

@@ -19,7 +19,7 @@ type setup struct {
 	upkeepOdds int
 }
 
-// The first never leaves the memtable. The others reach tables of one entry and of many blocks.
+// The first never leaves the memtable. The others reach sstables of one entry and of many blocks.
 var setups = []setup{
 	{lsm.Options{MemtableBytes: -1}, nil, 0},
 	{lsm.Options{}, nil, 20},

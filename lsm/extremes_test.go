@@ -32,25 +32,25 @@ func (inflater) Name() string { return "inflater" }
 
 func (i inflater) Merge(_, _ []byte, _ [][]byte, _ bool) ([]byte, error) { return i, nil }
 
-func TestAMergedValueThatNoTableCanHoldStopsNoFlush(t *testing.T) {
+func TestAMergedValueThatNoSSTableCanHoldStopsNoFlush(t *testing.T) {
 	if testing.Short() || strconv.IntSize < 64 {
 		t.Skip("it takes 1.5 GiB of address space")
 	}
 	f := openFamily(t, lsm.FamilyOptions{Merger: make(inflater, 3<<29)})
 	f.flush("huge+1 k=v")
 	if f.compact(); !f.s.log.has("ERROR", "too large") {
-		t.Errorf("the log says %q", f.s.log.matching())
+		t.Errorf("the logger heard %q", f.s.log.matching())
 	}
 	f.write("-huge")
 	f.expect("k=v")
 }
 
-// underHugeIndexes returns a family of 20 keys, under tables whose range tombstones are each more than the cache holds.
-func underHugeIndexes(t *testing.T, tables int) family {
+// underHugeIndexes returns a family of 20 keys, under sstables whose deleted ranges are each more than the cache holds.
+func underHugeIndexes(t *testing.T, sstables int) family {
 	f := open(t, lsm.Options{CacheBytes: -1, Family: always(withPolicy(manualOnly))}).family("f")
 	f.flush(numbered(0, 20, 1))
 	padding := strings.Repeat("x", 22<<10)
-	for range tables {
+	for range sstables {
 		f.s.apply(func(b *lsm.Batch) {
 			for n := range 100 {
 				b.DeleteRange(f.Family, []byte(numberedKey(n/5)+strconv.Itoa(n)+padding), []byte(numberedKey(n/5)+strconv.Itoa(n)+padding+"x"))
@@ -62,14 +62,14 @@ func underHugeIndexes(t *testing.T, tables int) family {
 }
 
 func TestAnIndexTooLargeToCacheIsNotReadForEachKey(t *testing.T) {
-	for tables, read := range map[int]func(family){
+	for sstables, read := range map[int]func(family){
 		1: func(f family) { f.expect(numbered(0, 20, 1)) },
 		3: func(f family) { scan(t, f); f.compact() },
 	} {
-		f := underHugeIndexes(t, tables)
+		f := underHugeIndexes(t, sstables)
 		size, before := f.metrics().Bytes, f.s.disk.Stats().ReadBytes
 		if read(f); size < 4<<20 || f.s.disk.Stats().ReadBytes-before > 8*size {
-			t.Errorf("%d bytes were read from %d tables of %d bytes in all", f.s.disk.Stats().ReadBytes-before, tables, size)
+			t.Errorf("%d bytes were read from %d sstables of %d bytes in all", f.s.disk.Stats().ReadBytes-before, sstables, size)
 		}
 	}
 }

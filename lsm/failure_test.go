@@ -12,15 +12,15 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-func TestAfterAFailedLogOrManifestNothingIsWrittenOrDeleted(t *testing.T) {
+func TestAfterAFailedWALOrManifestNothingIsWrittenOrDeleted(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind   faultfs.Kind
 		suffix string
 		err    error
 	}{
-		"log write":           {faultfs.Write, ".wal", faultfs.ErrShortWrite},
-		"log sync, kept":      {faultfs.Sync, ".wal", syscall.EIO},
-		"log sync, lost":      {faultfs.Sync, ".wal", faultfs.ErrSyncLost},
+		"WAL write":           {faultfs.Write, ".wal", faultfs.ErrShortWrite},
+		"WAL sync, kept":      {faultfs.Sync, ".wal", syscall.EIO},
+		"WAL sync, lost":      {faultfs.Sync, ".wal", faultfs.ErrSyncLost},
 		"manifest write":      {faultfs.Write, ".manifest", faultfs.ErrShortWrite},
 		"manifest sync, kept": {faultfs.Sync, ".manifest", syscall.EIO},
 		"manifest sync, lost": {faultfs.Sync, ".manifest", faultfs.ErrSyncLost},
@@ -61,7 +61,7 @@ func (f family) expectWritesRefused(cause error) {
 		wantError(s.t, err, cause, "reopened")
 	}
 	if got := words(scan(s.t, f)); !strings.HasPrefix(got, "a=1 b=2") || !s.log.has("ERROR writes stopped") {
-		s.t.Fatalf("reads give %q; log %q", got, s.log.matching())
+		s.t.Fatalf("reads give %q; logged %q", got, s.log.matching())
 	}
 	wantError(s.t, s.Close(), cause)
 	if left := s.files(""); !slices.Equal(left, files) || s.disk.Stats().OpenFiles > 0 {
@@ -79,7 +79,7 @@ func TestAFullDiskLosesNothingAndPasses(t *testing.T) {
 	s.disk.SetFreeBytes(-1)
 	f.write("last+1")
 	if s.flush(); len(s.files(".sst")) != 2 {
-		t.Errorf("two flushes left the tables %q", s.files(".sst"))
+		t.Errorf("two flushes left the sstables %q", s.files(".sst"))
 	}
 	s.disk.SetFreeBytes(10)
 	wantError(t, f.Set([]byte("torn"), nil), syscall.ENOSPC)
@@ -89,7 +89,7 @@ func TestAFullDiskLosesNothingAndPasses(t *testing.T) {
 	s.family("f").expect(want + " last=1")
 }
 
-// The next table's name is taken, as by a hard link into another database.
+// The next sstable's name is taken, as by a hard link into another database.
 func TestALeftoverNameIsNeverWrittenThrough(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{})
 	f.s.writeFile("precious", []byte("not ours"))
@@ -119,9 +119,9 @@ func TestAFailedReadIsAnErrorAndPasses(t *testing.T) {
 		for _, name := range moves {
 			it := f.iter(nil, nil)
 			if move(it, name, []byte("m")) && name != "SeekGE" {
-				t.Fatalf("%s found %q though the tables cannot be read", name, it.Key())
+				t.Fatalf("%s found %q though the sstables cannot be read", name, it.Key())
 			}
-			if err := it.Close(); name != "SeekGE" { // No table reaches that far.
+			if err := it.Close(); name != "SeekGE" { // No sstable reaches that far.
 				wantError(t, err, cause)
 			}
 		}
@@ -151,17 +151,17 @@ func TestVerifyReadsTheDiskAndNamesAllDamage(t *testing.T) {
 	f.s.close()
 }
 
-func TestATableThatResistsRemovalGoesLater(t *testing.T) {
+func TestAnSSTableThatResistsRemovalGoesLater(t *testing.T) {
 	f := openFamily(t, withPolicy(manualOnly))
 	f.flush("k=1", "k=2")
 	scanner, err := f.s.mem.Open(f.s.files(".sst")[0]) // As a virus scanner does on Windows.
 	must(t, err)
 	if f.compact(); len(f.s.files(".sst")) != 2 {
-		t.Fatalf("the tables are %q", f.s.files(".sst"))
+		t.Fatalf("the sstables are %q", f.s.files(".sst"))
 	}
 	must(t, scanner.Close())
 	if f.compact(); len(f.s.files(".sst")) != 1 {
-		t.Errorf("the tables are %q", f.s.files(".sst"))
+		t.Errorf("the sstables are %q", f.s.files(".sst"))
 	}
 }
 
@@ -197,7 +197,7 @@ func TestAJobThatCannotReadOrSyncKeepsItsInputs(t *testing.T) {
 			f.s.failAt(kind, suffix, syscall.EIO)
 			wantError(t, f.Compact(context.Background(), nil, nil), syscall.EIO)
 			if left := f.s.files(".sst"); !slices.Equal(left, inputs) {
-				t.Errorf("failing to %s: the tables were %q, and are %q", kind, inputs, left)
+				t.Errorf("failing to %s: the sstables were %q, and are %q", kind, inputs, left)
 			}
 			f.s.disk.SetHook(nil)
 			f.compact()
@@ -206,7 +206,7 @@ func TestAJobThatCannotReadOrSyncKeepsItsInputs(t *testing.T) {
 	}
 }
 
-func TestOpenWorksWhenTheLogCannotBeFlushed(t *testing.T) {
+func TestOpenWorksWhenTheWALCannotBeFlushed(t *testing.T) {
 	f := openFamily(t, withPolicy(manualOnly))
 	s := f.s
 	f.write("k+1")
@@ -231,6 +231,6 @@ func TestAManifestThatCannotBeReplacedGoesOn(t *testing.T) {
 	}
 	s.crash(losePower)
 	if mark := s.family("f").TideMark(); mark != 30 || !s.log.has("ERROR", "manifest") {
-		t.Errorf("the mark is %d; log %q", mark, s.log.matching())
+		t.Errorf("the mark is %d; logged %q", mark, s.log.matching())
 	}
 }

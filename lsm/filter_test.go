@@ -128,7 +128,7 @@ func TestNilFilterKeepsAndChangeReplaces(t *testing.T) {
 	f.expect("a=new b=")
 }
 
-func TestTablesThatCouldBeMovedStillMeetTheFilter(t *testing.T) {
+func TestSSTablesThatCouldBeMovedStillMeetTheFilter(t *testing.T) {
 	forEach(t, inPairs, func(t *testing.T, policy compaction.Policy) {
 		f := openFiltered(t, policy, removing("x"))
 		f.flush("a=x", "b=x c=1")
@@ -136,7 +136,7 @@ func TestTablesThatCouldBeMovedStillMeetTheFilter(t *testing.T) {
 	})
 }
 
-func TestCompactFiltersItsRangeAndSparesOtherTables(t *testing.T) {
+func TestCompactFiltersItsRangeAndSparesOtherSSTables(t *testing.T) {
 	f := openFiltered(t, manualOnly, removing("x"))
 	f.flush("a=x", "m=x n=1", "z=x")
 	must(t, f.Compact(context.Background(), []byte("q"), []byte("b")))
@@ -198,7 +198,7 @@ func TestABrokenFilterFailsItsJobAndTheInputsStay(t *testing.T) {
 			inputs := f.s.files(".sst")
 			wantError(t, f.Compact(context.Background(), nil, nil), nil, cause)
 			if left := f.s.files(".sst"); !slices.Equal(left, inputs) {
-				t.Errorf("the tables were %q, and are %q", inputs, left)
+				t.Errorf("the sstables were %q, and are %q", inputs, left)
 			}
 			if f.s.Metrics().BackgroundErrors != 1 || !f.s.log.has("ERROR", cause) {
 				t.Errorf("the failure was not reported: %q", f.s.log.matching())

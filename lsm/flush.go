@@ -59,7 +59,8 @@ func (fl *flusher) withSlot(ctx context.Context, work func() error) error {
 	return work()
 }
 
-// freezeIf needs the slot, as does all that follows.
+// freezeIf finishes an earlier flush, and then freezes the memtables if they are due. It and the functions
+// below need the slot.
 func (fl *flusher) freezeIf(ctx context.Context, due func() bool) error {
 	if err := fl.writeFrozen(ctx); err != nil {
 		return err

@@ -14,11 +14,11 @@ const (
 	// of the sstables. Else an idle database would keep that data in its WAL.
 	reclaimDelay = 2 * time.Second
 	reclaimShare = 4
-	// Deletes alone do that only to a WAL of this size, since they may come at any time.
+	// After deletes alone the WAL must also be over this size, or steady deletes would cause tiny flushes.
 	minReclaimBytes = 64 << 10
 )
 
-// flusher turns frozen memtables into runs. flush.go has the work, and this file when it is done.
+// flusher turns frozen memtables into runs. This file decides when, and flush.go does the work.
 type flusher struct {
 	db *DB
 

@@ -108,7 +108,7 @@ func TestAPowerCutAfterAPurgeKeepsTheDeletesThatLedToIt(t *testing.T) {
 	f.s.crash(losePower)
 	f.s.family("f").expect(numbered(90, 100, 100) + " other=1")
 	if !f.s.log.has("reason=purge") {
-		t.Errorf("the log is %q", f.s.log.matching())
+		t.Errorf("the logger heard %q", f.s.log.matching())
 	}
 }
 

@@ -45,7 +45,7 @@ func TestAnIdleDatabaseGivesSpaceBackAndThenRests(t *testing.T) {
 	for name, fill := range map[string]func(family){
 		"one queue":     func(f family) { f.writeQueues(1, true) },
 		"many queues":   func(f family) { f.writeQueues(100, true) },
-		"in the log":    func(f family) { f.writeQueues(100, false) },
+		"in the WAL":    func(f family) { f.writeQueues(100, false) },
 		"at the bottom": func(f family) { f.writeQueues(100, false); f.compact() },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,7 +68,7 @@ func TestAnIdleDatabaseGivesSpaceBackAndThenRests(t *testing.T) {
 	}
 }
 
-func TestDroppingAFamilyFreesItsShareOfTheLog(t *testing.T) {
+func TestDroppingAFamilyFreesItsShareOfTheWAL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := openFamily(t, lsm.FamilyOptions{})
 		f.write(numbered(0, 100, 100))
@@ -109,7 +109,7 @@ func TestFailingWorkBacksOffAndResumes(t *testing.T) {
 				synctest.Wait()
 				failing := f.s.Metrics()
 				if tries := failing.BackgroundErrors; tries < 10 || tries > 100 || len(f.s.files(".sst")) != 1 {
-					t.Errorf("%d tries in a minute left the tables %q", tries, f.s.files(".sst"))
+					t.Errorf("%d tries in a minute left the sstables %q", tries, f.s.files(".sst"))
 				}
 				f.s.disk.SetHook(nil)
 				time.Sleep(5 * time.Second)

@@ -177,7 +177,8 @@ func (in *ingestion) flushOverlap(freeze func() (*commit.Generation, error)) err
 	if err != nil || !overlaps {
 		return err
 	}
-	if db.flusher.frozen, err = freeze(); err != nil {
+	db.flusher.frozen, err = freeze()
+	if err != nil {
 		return err
 	}
 	return flush()

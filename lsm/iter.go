@@ -131,23 +131,25 @@ func (it *Iter) usable() bool {
 }
 
 func (it *Iter) forward(found bool) bool {
-	for ; found && !it.span.Above(it.merged.Key()); found = it.err == nil && it.merged.Next() {
+	for found && !it.span.Above(it.merged.Key()) {
 		if it.land() {
 			it.endSkipping()
 			return true
 		}
 		it.skipped.add(it.key)
+		found = it.err == nil && it.merged.Next()
 	}
 	return it.runOff(afterLast)
 }
 
 func (it *Iter) backward(found bool) bool {
-	for ; found && bytes.Compare(it.merged.Key(), it.span.Lower) >= 0; found = it.err == nil && it.merged.Prev() {
+	for found && bytes.Compare(it.merged.Key(), it.span.Lower) >= 0 {
 		if it.land() {
 			it.endSkipping()
 			return true
 		}
 		it.skipped.add(it.key)
+		found = it.err == nil && it.merged.Prev()
 	}
 	return it.runOff(beforeFirst)
 }

@@ -52,7 +52,7 @@ func (c *compactor) run(ctx context.Context, m views.Moment, job *jobs.Job, fact
 		return err
 	}
 	if err == nil && output.FreesRoom {
-		return nil // It says nothing of the jobs that writers wait for.
+		return nil // Writers wait for the policy's jobs, whose last failure this must not clear.
 	}
 	return db.noteTry(ctx, &f.target.Compaction, fmt.Sprintf("compaction of family %q", f.Name()), err)
 }

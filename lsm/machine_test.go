@@ -34,7 +34,7 @@ func TestMatchesModel(t *testing.T) {
 	for _, want := range []string{
 		"leveled level 0", "leveled level 1", "leveled level 2", "leveled level 3", "leveled level 4",
 		"tiered level 0", "tiered level 1", "tiered level 2", "reason=level", "reason=quick", "reason=drop",
-		"reason=sweep", "reason=purge", "reason=seal", "a repack", "reason=manual", "a run of several tables", "pinned tables", "lost writes",
+		"reason=sweep", "reason=purge", "reason=seal", "a repack", "reason=manual", "a run of several sstables", "pinned sstables", "lost writes",
 	} {
 		if runsThatReached[want] == 0 {
 			t.Errorf("no run reached %q", want)
@@ -198,13 +198,13 @@ func (m *machine) checkShape(t *rapid.T) {
 		t.Fatalf("background work failed: %q", m.s.log.matching("ERROR"))
 	}
 	if limit := m.s.opts.MaxOpenFiles; limit > 0 && metrics.OpenFiles > limit {
-		t.Fatalf("%d tables are open, and the cap is %d", metrics.OpenFiles, limit)
+		t.Fatalf("%d sstables are open, and the cap is %d", metrics.OpenFiles, limit)
 	}
-	m.reach("pinned tables", metrics.PinnedTableBytes > 0 && len(m.snapshots) > 0)
+	m.reach("pinned sstables", metrics.PinnedTableBytes > 0 && len(m.snapshots) > 0)
 	for _, f := range metrics.Families {
 		for i, run := range f.Runs {
 			m.reach(fmt.Sprintf("%s level %d", f.Policy, run.Level), true)
-			m.reach("a run of several tables", run.Files > 2)
+			m.reach("a run of several sstables", run.Files > 2)
 			if f.Policy == "leveled" && !m.hadEras && i > 0 && run.Level > 0 && run.Level >= f.Runs[i-1].Level {
 				t.Fatalf("family %s has its levels out of order: %+v", f.Name, f.Runs)
 			}
@@ -218,7 +218,7 @@ func (m *machine) reach(what string, reached bool) {
 	}
 }
 
-// finish checks that the engine comes to rest, and then holds no table that it does not need.
+// finish checks that the engine comes to rest, and then holds no sstable that it does not need.
 func (m *machine) finish(t *rapid.T) {
 	m.releaseReaders(t)
 	m.flush(t)

@@ -158,7 +158,7 @@ func (m *machine) scatteredWrites(t *rapid.T) {
 	}
 }
 
-// ascendingWrites makes the tables that are linked, moved and dropped unread.
+// ascendingWrites makes the sstables that are linked, moved and dropped unread.
 func (m *machine) ascendingWrites(t *rapid.T) {
 	choose, name, flushes := seeded(t), oneOf(t, "family", familyNames...), rapid.Bool().Draw(t, "flushes")
 	for range oneOf(t, "batches", 2, 5, 9) {

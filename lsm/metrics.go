@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/views"
 )
 
-// Metrics describes a database at one moment. Its counts start at Open, but for those of families.
+// Metrics describes a database at one moment. Its counts start at Open; those of a family cover its whole life.
 type Metrics struct {
 	MemtableBytes int64 // charged against Options.MemtableBytes
 	WALBytes      int64 // WAL that is not yet flushed

@@ -44,7 +44,7 @@ func TestMetricsFollowAWriteToTheBottom(t *testing.T) {
 	}
 	for _, line := range []string{"INFO flushed families=1 bytes=", "INFO compacted family=f reason=manual level=1"} {
 		if !s.log.has(line) || s.log.has("WARN") || s.log.has("ERROR") {
-			t.Errorf("the log is %q, want %q and no alarm", s.log.matching(), line)
+			t.Errorf("the logger heard %q, want %q and no alarm", s.log.matching(), line)
 		}
 	}
 }
@@ -54,10 +54,10 @@ func TestMetricsShowWhatReadersPin(t *testing.T) {
 	f.flush(numbered(0, 100, 100))
 	f.write(numbered(0, 10, 100))
 	before, snapshot, it := f.metrics(), f.s.snapshot(), f.iter(nil, nil)
-	expectPinned := func(snapshots int, tables, memtables int64) {
+	expectPinned := func(snapshots int, sstables, memtables int64) {
 		t.Helper()
-		if m := f.s.Metrics(); m.Snapshots != snapshots || m.PinnedTableBytes != tables || m.PinnedMemtableBytes != memtables {
-			t.Errorf("%+v, want %d snapshots that pin %d and %d bytes", m, snapshots, tables, memtables)
+		if m := f.s.Metrics(); m.Snapshots != snapshots || m.PinnedTableBytes != sstables || m.PinnedMemtableBytes != memtables {
+			t.Errorf("%+v, want %d snapshots that pin %d and %d bytes", m, snapshots, sstables, memtables)
 		}
 	}
 	expectPinned(1, 0, 0)
@@ -75,7 +75,7 @@ func TestTheBlockCacheSavesReadsWithinItsSize(t *testing.T) {
 		f := s.family("f")
 		f.flush(numbered(0, 1000, 100))
 		if s.Metrics().OpenFiles != 0 {
-			t.Errorf("a table was opened before any read")
+			t.Errorf("an sstable was opened before any read")
 		}
 		for n := range 1000 {
 			lookUp(t, f, numberedKey(n))

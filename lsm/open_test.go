@@ -234,14 +234,14 @@ func TestADroppedFamilyStaysDropped(t *testing.T) {
 	must(t, it.Close())
 	s.settle()
 	if got != "a=1 b=2" || len(s.files(".sst")) > 0 {
-		t.Errorf("the iterator read %q, and left the tables %q", got, s.files(".sst"))
+		t.Errorf("the iterator read %q, and left the sstables %q", got, s.files(".sst"))
 	}
-	s.family("f").write("c=3") // The log still holds b, for the family that had this name.
+	s.family("f").write("c=3") // The WAL still holds b, for the family that had this name.
 	s.crash(killProcess)
 	s.family("f").expect("c=3")
 }
 
-func TestDroppingAFamilyInMidFlushOrJobLeavesNoTable(t *testing.T) {
+func TestDroppingAFamilyInMidFlushOrJobLeavesNoSSTable(t *testing.T) {
 	for name, work := range map[string]func(family) error{
 		"flush": func(f family) error { return f.s.Flush() },
 		"job":   func(f family) error { return f.Compact(context.Background(), nil, nil) },
@@ -259,8 +259,8 @@ func TestDroppingAFamilyInMidFlushOrJobLeavesNoTable(t *testing.T) {
 		} else {
 			must(t, <-result)
 		}
-		if tables := f.s.files(".sst"); len(tables) > 0 || f.s.Metrics().BackgroundErrors > 0 {
-			t.Errorf("%s: tables %q, log %q", name, tables, f.s.log.matching())
+		if sstables := f.s.files(".sst"); len(sstables) > 0 || f.s.Metrics().BackgroundErrors > 0 {
+			t.Errorf("%s: sstables %q, logged %q", name, sstables, f.s.log.matching())
 		}
 	}
 }

@@ -120,7 +120,8 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 		survivors := jobs.Survivors(all, maxBytes)
 		if len(survivors) > 0 && moveSurvivors {
 			return survivors
-		} else if len(survivors) > 0 {
+		}
+		if len(survivors) > 0 {
 			p.wakeAfter(repackDelay)
 		}
 		return jobs.Scattered(all, scale/smallFileShare, scale)

@@ -175,7 +175,7 @@ func (p *peek) checkStartsAtZero(number uint64) error {
 func (p *peek) holdSSTables(state *manifest.State, maxOpenFiles int) error {
 	numbers := slices.Sorted(maps.Keys(state.Files()))
 	if p.Len()+len(numbers) >= maxOpenFiles {
-		maxOpenFiles -= maxOpenFiles/8 + 1 // The rest take turns on these.
+		maxOpenFiles -= maxOpenFiles/8 + 1 // Leave some descriptors for the files that are not held.
 	}
 	for _, number := range slices.Backward(numbers) {
 		add := p.Hold

@@ -167,8 +167,8 @@ func TestAMissingFileIsRefusedBeforeOrphansAreSwept(t *testing.T) {
 		f.s.writeFile(lost, data)
 		f.s.open()
 		f.s.family("f").expect("a=1 b=2")
-		if tables := f.s.files(".sst"); slices.Contains(tables, orphan) || !slices.Contains(tables, foreign) {
-			t.Errorf("after Open the tables are %q", tables)
+		if sstables := f.s.files(".sst"); slices.Contains(sstables, orphan) || !slices.Contains(sstables, foreign) {
+			t.Errorf("after Open the sstables are %q", sstables)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func TestATornTailIsDroppedAndLaterWritesSurvive(t *testing.T) {
 		s.open()
 		whole, _ := slices.BinarySearch(ends[1:], size+1)
 		if warned := s.log.has("WARN", "torn"); warned == slices.Contains(ends, size) {
-			t.Fatalf("cut at %d, with records ending at %v: log %q", size, ends, s.log.matching())
+			t.Fatalf("cut at %d, with records ending at %v: logged %q", size, ends, s.log.matching())
 		}
 		s.family("f").write("a+x b+x")
 		must(t, s.Sync())
@@ -204,7 +204,7 @@ func TestDamageToSyncedRecordsIsRefused(t *testing.T) {
 	for name, finish := range map[string]func(family){
 		"a later record": func(f family) { f.write("later=1") },
 		"a clean Close":  func(f family) { f.s.close() },
-		"a later log": func(f family) {
+		"a later WAL file": func(f family) {
 			f.s.failAt(faultfs.Create, ".sst", syscall.ENOSPC)
 			wantError(f.s.t, f.s.Flush(), syscall.ENOSPC)
 			f.write("later=1")
@@ -227,23 +227,23 @@ func TestCloseDoesNotFlushAndOpenDoes(t *testing.T) {
 	f := openFamily(t, withPolicy(compaction.Tiered{}))
 	f.write("k+1")
 	f.s.close()
-	oldLog := f.s.files(".wal")[0]
-	if tables := f.s.files(".sst"); len(tables) > 0 {
-		t.Errorf("Close wrote %q", tables)
+	oldWAL := f.s.files(".wal")[0]
+	if sstables := f.s.files(".sst"); len(sstables) > 0 {
+		t.Errorf("Close wrote %q", sstables)
 	}
 	f.s.open()
-	if logs := f.s.files(".wal"); len(logs) != 1 || logs[0] == oldLog || len(f.s.files(".sst")) != 1 {
+	if wals := f.s.files(".wal"); len(wals) != 1 || wals[0] == oldWAL || len(f.s.files(".sst")) != 1 {
 		t.Errorf("after Open the files are %q", f.s.files(""))
 	}
 }
 
-func TestAFlushedLogThatStaysIsNotReplayed(t *testing.T) {
+func TestAFlushedWALThatStaysIsNotReplayed(t *testing.T) {
 	f := openFamily(t, withPolicy(nil))
 	f.s.failAt(faultfs.Remove, ".wal", syscall.EIO)
 	f.flush("k+1", "k+2")
 	f.write("k+3")
-	if logs := f.s.files(".wal"); len(logs) != 3 {
-		t.Fatalf("the logs are %q", logs)
+	if wals := f.s.files(".wal"); len(wals) != 3 {
+		t.Fatalf("the WAL files are %q", wals)
 	}
 	f.s.crash(killProcess)
 	f.s.family("f").expect("k=123")

@@ -46,7 +46,7 @@ func (s *scheduler) start(db *DB) {
 	families := db.families.all()
 	slices.SortFunc(families, func(a, b *Family) int { return cmp.Compare(a.target.ID, b.target.ID) })
 	for _, f := range families {
-		f.askForSurvey() // The last process may have closed before its own.
+		f.askForSurvey() // The last process may have closed with a survey still due.
 		s.wake(f)
 	}
 }
@@ -89,7 +89,8 @@ func (s *scheduler) work() {
 	for f := s.next(nil); f != nil; f = s.next(f) {
 		// Whoever else holds the slot wakes the family when done.
 		if s.db.checkWritable() == nil && f.compactor.slot.tryAcquire() {
-			s.wakeAfter(f, f.compactor.takeTurn())
+			later := f.compactor.takeTurn()
+			s.wakeAfter(f, later)
 			f.compactor.slot.release()
 		}
 	}

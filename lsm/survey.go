@@ -29,7 +29,7 @@ const (
 	samplesPerFamily, samplesPerSSTable = 64, 16
 )
 
-// survey is when a family is next surveyed.
+// survey is the schedule of one family's surveys.
 type survey struct {
 	dueAt   atomic.Pointer[time.Time] // nil if nothing has happened since the last.
 	purging bool                      // Guarded by compactor.slot.
@@ -106,7 +106,7 @@ type garbageSampler struct {
 	err    error
 }
 
-// suspect is the indexes of an sstable in which a sample found garbage.
+// suspect locates an sstable in which a sample found garbage.
 type suspect struct{ run, sstable int }
 
 func (g *garbageSampler) pickPurge(family jobs.Family, layout jobs.Layout, threshold float64) *jobs.Job {

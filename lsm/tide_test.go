@@ -49,22 +49,22 @@ func TestAnExpiredValueUncoversNoOlderOne(t *testing.T) {
 	f.reopen().expect("j=9", "k", "l")
 }
 
-func TestExpiredTablesAreDroppedUnread(t *testing.T) {
+func TestExpiredSSTablesAreDroppedUnread(t *testing.T) {
 	forEach(t, tinyPolicies, func(t *testing.T, policy compaction.Policy) {
 		f := openFamily(t, stamped(policy))
 		for i := range 20 {
 			f.flush(numbered(10*i, 10*i+10, 100))
 		}
-		f.s.failAt(faultfs.Read, ".sst", errors.New("a table was read"))
+		f.s.failAt(faultfs.Read, ".sst", errors.New("an sstable was read"))
 		if f.raise(180); len(f.s.files(".sst")) != 2 || f.s.Metrics().BackgroundErrors > 0 {
-			t.Errorf("tables %q, errors %q", f.s.files(".sst"), f.s.log.matching("ERROR"))
+			t.Errorf("sstables %q, errors %q", f.s.files(".sst"), f.s.log.matching("ERROR"))
 		}
 		f.s.disk.SetHook(nil)
 		f.expect(numbered(180, 200, 100))
 	})
 }
 
-func TestATableIsSweptOnlyOnceMuchOfItIsDead(t *testing.T) {
+func TestAnSSTableIsSweptOnlyOnceMuchOfItIsDead(t *testing.T) {
 	f := openFamily(t, stamped(manualOnly))
 	f.flush(numbered(0, 1000, 20))
 	whole := f.metrics().Bytes
@@ -79,7 +79,7 @@ func TestATableIsSweptOnlyOnceMuchOfItIsDead(t *testing.T) {
 	f.expect(numbered(700, 1000, 20))
 }
 
-// Each value spans all stamps, so the table looks mostly dead however often it is rewritten.
+// Each value spans all stamps, so the sstable looks mostly dead however often it is rewritten.
 func TestASweepThatFreesNothingIsNotRepeated(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{Stamp: func(_, _ []byte) (uint64, uint64) { return 0, 100 }})
 	f.flush(numbered(0, 100, 20))
@@ -87,7 +87,7 @@ func TestASweepThatFreesNothingIsNotRepeated(t *testing.T) {
 	f.raise(91)
 	f = f.reopen()
 	if f.s.settle(); len(f.s.log.matching("reason=sweep")) != 1 {
-		t.Errorf("log %q, want one sweep", f.s.log.matching())
+		t.Errorf("logged %q, want one sweep", f.s.log.matching())
 	}
 	f.expect(numbered(0, 100, 20))
 }
@@ -119,6 +119,6 @@ func TestAValueThatPanicsItsStampNeverExpires(t *testing.T) {
 	f.compact()
 	f.reopen().expect("k=odd")
 	if !f.s.log.has("ERROR", "stamp gave up", `"f"`) {
-		t.Errorf("the log is %q", f.s.log.matching())
+		t.Errorf("the logger heard %q", f.s.log.matching())
 	}
 }

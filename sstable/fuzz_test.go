@@ -11,7 +11,7 @@ import (
 	"github.com/tidemark/tidemark/internal/base"
 )
 
-// assemble makes a table of stored blocks and a meta section, and gives it the right checksums.
+// assemble makes an sstable of stored blocks and a meta section, and gives it the right checksums.
 func assemble(blocks, meta, guide []byte) (*Reader, error) {
 	data := append(bytes.Clone(blocks), meta...)
 	data = footer{int64(len(blocks)), base.Checksum(0, meta), versionPlain}.append(data)
@@ -35,8 +35,8 @@ func assemble(blocks, meta, guide []byte) (*Reader, error) {
 	return r, nil
 }
 
-// Whatever a table holds, reading it gives no error but damage. If it verifies, all ways of reading agree.
-func FuzzTable(f *testing.F) {
+// Whatever an sstable holds, reading it gives no error but damage. If it verifies, all ways of reading agree.
+func FuzzSSTable(f *testing.F) {
 	small := []entry{
 		{"", KindSet, []string{"empty"}}, {"ka", KindDelete, nil},
 		{"kb", KindMerge, []string{"operand"}}, {"kc", KindSet, []string{"stack", "of two"}},
@@ -79,7 +79,7 @@ func FuzzTable(f *testing.F) {
 	})
 }
 
-// probe takes every path through a table that may be damaged.
+// probe takes every path through an sstable that may be damaged.
 func probe(r *Reader, key []byte) error {
 	_, err := r.Get(key, func([]byte) bool { return true })
 	it := &Iter{reader: r}

@@ -132,7 +132,7 @@ func noise(random *rand.Rand, size int) string {
 	return string(data)
 }
 
-func TestTableMatchesItsEntries(t *testing.T) {
+func TestSSTableMatchesItsEntries(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		prefix := strings.Repeat("p", rapid.SampledFrom([]int{0, 7, 30, 5000}).Draw(t, "prefix"))
@@ -193,7 +193,7 @@ func TestEveryFlipAndCutIsFound(t *testing.T) {
 
 func TestWriterRefusesDisorderAndEmptiness(t *testing.T) {
 	if _, err := NewWriter(&bytes.Buffer{}, nil).Finish(); err == nil {
-		t.Error("an empty table was written")
+		t.Error("an empty sstable was written")
 	}
 	for _, second := range []string{"a", "b"} {
 		w := NewWriter(&bytes.Buffer{}, nil)

@@ -139,8 +139,8 @@ type Draft struct {
 // State returns the state before the edit, which must not be changed.
 func (d *Draft) State() *manifest.State { return d.state }
 
-// Family returns a family to change, or nil if it was dropped. Its list of runs is a copy, but theirs of
-// sstables are not.
+// Family returns a family to change, or nil if it was dropped. Its list of runs is a copy, but each
+// run's list of sstables is shared, and must be replaced rather than changed.
 func (d *Draft) Family(id uint32) *manifest.Family {
 	if family, exists := d.state.Families[id]; exists && d.changed[id] == nil {
 		family.Runs = slices.Clone(family.Runs)

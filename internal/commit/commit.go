@@ -240,7 +240,7 @@ func (c *Committer) deleteRange(t *Target, span base.Span) (grown int64) {
 
 func (c *Committer) memtableOf(t *Target) *views.Memtable {
 	if t.memtable == nil {
-		if t.frozenAt != c.generation { // It has been idle since, so its past says little.
+		if t.frozenAt != c.generation { // The family had no writes in the last generation, so its hints are stale.
 			t.frozenKeys, t.wasIterated = 0, false
 		}
 		t.memtable = c.views.NewMemtable(memtable.Options{ExpectedKeys: t.frozenKeys, Join: t.Join})

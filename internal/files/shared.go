@@ -52,8 +52,8 @@ func (d *Dir) ref(number uint64) *Shared {
 	return f
 }
 
-// Unref gives a reference back. So a reference that stands for the manifest's may be given back only
-// after a synced manifest has dropped the file, or after Close.
+// Unref gives a reference back, and the last one deletes the file. So a file that the manifest names must
+// keep a reference until a synced manifest has dropped it, or until StopRemoving.
 func (f *Shared) Unref() {
 	s := &f.dir.shared
 	s.mu.Lock()

@@ -105,7 +105,7 @@ func TestGrowingALongRunCostsOneEntry(t *testing.T) {
 		return w.Bytes()
 	}
 	if before, after := commit(tables[:10_000]), commit(tables); after-before > 500 {
-		t.Errorf("one more table took %d bytes", after-before)
+		t.Errorf("one more sstable took %d bytes", after-before)
 	}
 }
 
@@ -121,7 +121,7 @@ func TestTheNewestIntactManifestCounts(t *testing.T) {
 	_, err := mem.Create(base.SSTableFile.Name(4))
 	must(t, err)
 	if _, err := Load(mem, "."); !errors.Is(err, base.ErrCorrupt) {
-		t.Fatalf("a table with no manifest gives %v", err)
+		t.Fatalf("an sstable with no manifest gives %v", err)
 	}
 	create(t, mem, 1, "old")
 	create(t, mem, 2, "new")
@@ -135,19 +135,19 @@ var impossible = func() map[string][]byte {
 	family := func(rest string) []byte { return []byte(`{"next_family":2,"families":[{"id":0,` + rest + `}]}`) }
 	added := func(tables string) []byte { return family(`"order":[1],"runs":[{"id":1,"added":[` + tables + `]}]`) }
 	return map[string][]byte{
-		"not JSON":           []byte("{"),
-		"ID never given":     []byte(`{"families":[{"id":0}]}`),
-		"too many kept":      family(`"kept":1`),
-		"past its file":      added(`{"number":1,"bytes":9,"offset":1}`),
-		"unknown run":        family(`"order":[1]`),
-		"name twice":         family(`"name":"a"},{"id":1,"name":"a"`),
-		"bad escape":         family(`"name":"\\q"`),
-		"empty run":          added(``),
-		"null table":         added(`null`),
-		"overlapping tables": added(table + "," + table),
-		"too few stamps":     added(`{"number":1,"bytes":9,"stamps":[1]}`),
-		"run twice":          bytes.Replace(added(table), []byte("[1]"), []byte("[1,1]"), 1),
-		"table in two runs":  family(`"order":[1,2],"runs":[{"id":1,"added":[` + table + `]},{"id":2,"added":[` + table + `]}]`),
+		"not JSON":             []byte("{"),
+		"ID never given":       []byte(`{"families":[{"id":0}]}`),
+		"too many kept":        family(`"kept":1`),
+		"past its file":        added(`{"number":1,"bytes":9,"offset":1}`),
+		"unknown run":          family(`"order":[1]`),
+		"name twice":           family(`"name":"a"},{"id":1,"name":"a"`),
+		"bad escape":           family(`"name":"\\q"`),
+		"empty run":            added(``),
+		"null sstable":         added(`null`),
+		"overlapping sstables": added(table + "," + table),
+		"too few stamps":       added(`{"number":1,"bytes":9,"stamps":[1]}`),
+		"run twice":            bytes.Replace(added(table), []byte("[1]"), []byte("[1,1]"), 1),
+		"sstable in two runs":  family(`"order":[1,2],"runs":[{"id":1,"added":[` + table + `]},{"id":2,"added":[` + table + `]}]`),
 	}
 }()
 

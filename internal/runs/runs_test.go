@@ -64,7 +64,7 @@ func countFiles(t *testing.T, l *Library) int {
 	return len(names)
 }
 
-func TestTombstonesAreClippedToTheirTables(t *testing.T) {
+func TestDeletedRangesAreClippedToTheirSSTables(t *testing.T) {
 	s, _ := newLibrary(t)
 	tombstones := []base.Span{{Lower: []byte("a"), Upper: []byte("e")}, {Lower: []byte("x")}}
 	v := s.Pin(build(t, s, Builder{DeletedRanges: slices.Clone(tombstones)}, "b", "d", "f"))
@@ -181,7 +181,7 @@ func TestSplitFindsTheSSTablesOfAFileAroundDamage(t *testing.T) {
 	}
 }
 
-func TestASoundTableUnderAnothersNameIsDamage(t *testing.T) {
+func TestASoundSSTableUnderAnothersNameIsDamage(t *testing.T) {
 	s, mem := newLibrary(t)
 	runs := build(t, s, Builder{}, "a", "b")
 	must(t, mem.Rename(s.Path(runs[0].SSTables[1].File), s.Path(runs[0].SSTables[0].File)))

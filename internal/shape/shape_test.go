@@ -19,7 +19,7 @@ func TestSearchesAgreeWithAScan(t *testing.T) {
 			span := base.Span{Lower: []byte{lower}, Upper: upper}
 			want := slices.DeleteFunc(slices.Clone(run.SSTables), func(t *SSTable) bool { return !t.Bounds.Overlaps(span) })
 			if from, to := run.Within(span); !slices.Equal(run.SSTables[from:to], want) || Overlaps([]Run{{}, run}, span) != (len(want) > 0) {
-				t.Errorf("%v is within tables [%d, %d)", span, from, to)
+				t.Errorf("%v is within sstables [%d, %d)", span, from, to)
 			}
 		}
 		if got := MayHold([]Run{{}, run}, []byte{lower}); got == slices.Contains([]byte{0, 4, 5}, lower) {
@@ -31,12 +31,12 @@ func TestSearchesAgreeWithAScan(t *testing.T) {
 func TestCheck(t *testing.T) {
 	a, b := table([]byte("a"), []byte("b")), table([]byte("b"), nil)
 	if err := (Run{ID: 1, SSTables: []*SSTable{a, b}}).Check(); err != nil {
-		t.Errorf("tables that touch: %v", err)
+		t.Errorf("sstables that touch: %v", err)
 	}
 	for name, run := range map[string]Run{
 		"no ID":          {SSTables: []*SSTable{a}},
 		"negative level": {ID: 1, Level: -1, SSTables: []*SSTable{a}},
-		"no table":       {ID: 1},
+		"no sstable":     {ID: 1},
 		"no bytes":       {ID: 1, SSTables: []*SSTable{{}}},
 		"no keys":        {ID: 1, SSTables: []*SSTable{table([]byte("a"), []byte("a"))}},
 		"past its file":  {ID: 1, SSTables: []*SSTable{{Place: Place{Offset: 1, FileBytes: 1}, Bytes: 1}}},
