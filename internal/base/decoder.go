@@ -52,6 +52,10 @@ func (d *Decoder) Uint64() uint64 {
 
 // Uvarint reads an unsigned varint.
 func (d *Decoder) Uvarint() uint64 {
+	if rest := d.Rest; len(rest) > 0 && rest[0] < 0x80 {
+		d.Rest = rest[1:]
+		return uint64(rest[0])
+	}
 	value, size := binary.Uvarint(d.Rest)
 	if size <= 0 {
 		d.Require(false)
@@ -89,6 +93,11 @@ func (d *Decoder) Count() int {
 
 // Bytes reads what AppendBytes wrote.
 func (d *Decoder) Bytes() []byte {
+	if rest := d.Rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) { // Most lengths take one byte.
+		end := 1 + int(rest[0])
+		d.Rest = rest[end:]
+		return rest[1:end:end]
+	}
 	size := d.Count()
 	data := d.Rest[:size:size]
 	d.Rest = d.Rest[size:]

@@ -203,7 +203,9 @@ func (c *Committer) insert(b *Batch) (grown int64) {
 		if op.Kind == batch.KindDeleteRange {
 			grown += c.deleteRange(targets[0], op.Span())
 		} else {
-			c.gathered = append(c.gathered, memtable.Write{Kind: op.Kind, Key: op.Key, Value: op.Value})
+			c.gathered = append(c.gathered, memtable.Write{})
+			w := &c.gathered[len(c.gathered)-1] // Filling it in place spares a copy that stalls the processor.
+			w.Kind, w.Key, w.Value = op.Kind, op.Key, op.Value
 		}
 	}
 	if len(c.gathered) > 0 {
