@@ -3,31 +3,31 @@ package sstable
 import "github.com/golang/snappy"
 
 const (
-	// After this many blocks in a row that snappy could not shrink, it is tried on samples only.
-	maxFruitlessBlocks = 4
-	bytesPerSample     = 128 << 10
+	// After this many bytes in a row that snappy could not shrink, it is tried on samples only.
+	maxFruitlessBytes = 8 << 10
+	bytesPerSample    = 128 << 10
 )
 
 // compressor applies snappy where it pays, and wastes little time on data that is compressed already.
 type compressor struct {
-	room         []byte
-	fruitless    int
-	skippedBytes int
+	room           []byte
+	fruitlessBytes int
+	skippedBytes   int
 }
 
 // compress returns contents in snappy, or nil if that is not worth decoding on every read.
 // The result holds until the next call.
 func (c *compressor) compress(contents []byte) []byte {
 	c.skippedBytes += len(contents)
-	if c.fruitless >= maxFruitlessBlocks && c.skippedBytes < bytesPerSample {
+	if c.fruitlessBytes >= maxFruitlessBytes && c.skippedBytes < bytesPerSample {
 		return nil
 	}
 	c.skippedBytes = 0
 	c.room = snappy.Encode(c.room[:cap(c.room)], contents)
 	if len(c.room) >= len(contents)-len(contents)/8 {
-		c.fruitless++
+		c.fruitlessBytes = min(c.fruitlessBytes+len(contents), maxFruitlessBytes)
 		return nil
 	}
-	c.fruitless = 0
+	c.fruitlessBytes = 0
 	return c.room
 }

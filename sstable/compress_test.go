@@ -15,7 +15,7 @@ func TestCompressionResumesAfterNoise(t *testing.T) {
 			t.Fatal("noise between other blocks stopped compression, or was compressed")
 		}
 	}
-	for range maxFruitlessBlocks {
+	for range maxFruitlessBytes/len(noise) + 1 {
 		c.compress(noise)
 	}
 	skipped := 0
