@@ -10,10 +10,14 @@ import (
 	"github.com/tidemark/tidemark/vfs"
 )
 
-const copyBytes = 256 << 10
+const (
+	copyBytes = 256 << 10
+	// After earlySyncBytes a sync starts in the background, so that the disk works while the rest is built.
+	earlySyncBytes = 2 << 20
+)
 
-// Output is the files that one flush or job writes. Its sstables lie end to end, and it syncs each file
-// while the next is built. The caller calls Finish, has the manifest name the sstables, and
+// Output is the files that one flush or job writes. Its sstables lie end to end, and it syncs them
+// while more are built. The caller calls Finish, has the manifest name the sstables, and
 // calls Close whatever happened.
 type Output struct {
 	// FileBytes is the size from which the next sstable starts a new file. With 0 there is one file.
@@ -23,11 +27,12 @@ type Output struct {
 
 	library *Library
 	files   []*files.Shared
-	syncing chan error // Of the file before, or nil.
+	syncing chan error // Of this file or the one before, or nil.
 
 	file     vfs.File // Being written, or nil.
 	number   uint64
 	size     int64
+	unsynced int
 	sstables []*shape.SSTable // In it.
 }
 
@@ -41,10 +46,45 @@ func (o *Output) begin() (io.Writer, error) {
 			return nil, err
 		}
 	}
+	var file io.WriterAt = o.file
 	if o.FreesRoom {
-		return io.NewOffsetWriter(o.library.Dir.Reserve.Backing(o.file), o.size), nil
+		file = o.library.Dir.Reserve.Backing(o.file)
 	}
-	return io.NewOffsetWriter(o.file, o.size), nil
+	return syncingWriter{io.NewOffsetWriter(file, o.size), o}, nil
+}
+
+type syncingWriter struct {
+	file   io.Writer
+	output *Output
+}
+
+func (w syncingWriter) Write(data []byte) (int, error) {
+	n, err := w.file.Write(data)
+	if err != nil {
+		return n, err
+	}
+	return n, w.output.syncEarly(n)
+}
+
+// syncEarly counts written bytes, and starts a sync if there are enough and none is under way.
+func (o *Output) syncEarly(written int) error {
+	o.unsynced += written
+	underWay := o.syncing != nil && len(o.syncing) == 0
+	if o.unsynced < earlySyncBytes || underWay {
+		return nil
+	}
+	if err := o.awaitSync(); err != nil {
+		return err
+	}
+	o.startSync(o.file.Sync)
+	return nil
+}
+
+func (o *Output) startSync(sync func() error) {
+	synced := make(chan error, 1)
+	o.syncing = synced
+	o.unsynced = 0
+	go func() { synced <- sync() }()
 }
 
 func (o *Output) create() error {
@@ -112,9 +152,9 @@ func (o *Output) closeFile() error {
 	for _, t := range o.sstables {
 		t.FileBytes = o.size
 	}
-	file, synced := o.file, make(chan error, 1)
-	o.file, o.sstables, o.syncing = nil, nil, synced
-	go func() { synced <- errors.Join(file.Sync(), file.Close()) }()
+	file := o.file
+	o.file, o.sstables = nil, nil
+	o.startSync(func() error { return errors.Join(file.Sync(), file.Close()) })
 	return nil
 }
 
