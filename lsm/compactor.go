@@ -103,7 +103,7 @@ func (c *compactor) pick(m views.Moment) (job *jobs.Job, retry *backoff, later t
 	if job := jobs.Drop(described); job != nil {
 		return job, &c.garbageRetry, 0
 	}
-	if wait := max(c.policyRetry.left(), time.Until(f.db.scheduler.graceEnds)); due != nil && wait > 0 && len(due.Merges) > 0 {
+	if wait := c.waitBefore(due); wait > 0 {
 		due, later = nil, wait
 	}
 	if due == nil || c.garbageIsNext {
@@ -114,6 +114,17 @@ func (c *compactor) pick(m views.Moment) (job *jobs.Job, retry *backoff, later t
 		later = jobs.Sooner(later, wait)
 	}
 	return due, &c.policyRetry, later
+}
+
+// waitBefore returns how long a job of the policy is held back. The job may be nil.
+func (c *compactor) waitBefore(job *jobs.Job) time.Duration {
+	switch {
+	case job == nil:
+		return 0
+	case len(job.Merges) == 0: // It takes no room.
+		return c.policyRetry.left()
+	}
+	return max(c.policyRetry.left(), time.Until(c.family.db.scheduler.graceEnds))
 }
 
 func (c *compactor) pickGarbage(m views.Moment, described jobs.Family) (*jobs.Job, time.Duration) {

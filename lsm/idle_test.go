@@ -121,3 +121,28 @@ func TestFailingWorkBacksOffAndResumes(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailingJobThatWritesNothingBacksOffToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tooMany = 200
+		f := openFamily(t, withPolicy(compaction.Tiered{GoalBytes: 4000, TimeThreshold: 10 * time.Second}))
+		f.flush(numbered(0, 5, 100), numbered(5, 10, 100))
+		f.s.intercept(faultfs.SyncDir, "", func() error {
+			if len(f.s.log.matching("ERROR")) > tooMany {
+				return nil // A loop without a pause would stop the clock.
+			}
+			return syscall.EMFILE
+		})
+		f.write("z=1")
+		wantError(t, f.s.Flush(), syscall.EMFILE) // Every edit must now sync the name of the new WAL file.
+		time.Sleep(20 * time.Second)
+		if tries := len(f.s.log.matching("ERROR", "compaction")); tries == 0 || tries > tooMany/4 {
+			t.Errorf("%d tries in ten seconds", tries)
+		}
+		f.s.disk.SetHook(nil)
+		time.Sleep(10 * time.Second)
+		if !f.s.log.has("reason=level", "read=0") {
+			t.Errorf("nothing was linked: %q", f.s.log.matching("INFO"))
+		}
+	})
+}
