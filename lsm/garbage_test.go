@@ -206,3 +206,24 @@ func TestTheManifestAndTheReserveShrinkWithTheFamily(t *testing.T) {
 		t.Errorf("they took %d bytes, and take %d", before, after)
 	}
 }
+
+// A sweep leaves a delete for each expired key that an older sstable's bounds enclose.
+func TestTheDeletesThatExpiryLeavesGoToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := openFamily(t, stamped(nil))
+		f.flush("!=9999 ~=9999")
+		var script []string
+		for n := range 1000 {
+			script = append(script, fmt.Sprintf("%s=%d", noise(n, 40), n))
+		}
+		f.flush(strings.Join(script, " "))
+		time.Sleep(time.Minute)
+		full := f.s.dataBytes()
+		f.raise(950)
+		time.Sleep(10 * time.Second)
+		if left := f.s.dataBytes(); left > full/6 || len(scan(t, f)) != 52 {
+			t.Errorf("%d bytes of %d are left, and %d keys", left, full, len(scan(t, f)))
+		}
+		f.s.expectRest()
+	})
+}

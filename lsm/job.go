@@ -83,6 +83,9 @@ func (c *compactor) noteJob(job *jobs.Job, written int64, took time.Duration) {
 	case jobs.ReasonDrop, jobs.ReasonSweep, jobs.ReasonPurge:
 		db.flusher.noteExpiry()
 	}
+	if job.Reason != jobs.ReasonPurge { // Expiry and filters leave deletes, and a drop may take what deletes hid.
+		c.family.askForSurvey()
+	}
 	db.compactions.Add(1)
 	db.sstableBytes.Add(written)
 	db.opts.Logger.Info("compacted", "family", c.family.Name(), "reason", string(job.Reason), "level", job.Into.Level,

@@ -47,7 +47,6 @@ func (s *scheduler) start(db *DB) {
 	slices.SortFunc(families, func(a, b *Family) int { return cmp.Compare(a.target.ID, b.target.ID) })
 	for _, f := range families {
 		f.askForSurvey() // The last process may have closed with a survey still due.
-		s.wake(f)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark/tidemark/sstable"
 )
 
-// Sizes do not show how much of an sstable newer writes have deleted. So a while after a delete or a flush,
+// Sizes do not show how much of an sstable newer writes have deleted. So a while after a delete, flush or job,
 // a survey looks up some of the family's entries, chosen evenly by bytes. If enough of them are garbage,
 // purges rewrite the sstables that hold it.
 const (
@@ -39,15 +39,15 @@ type survey struct {
 func (f *Family) noteDelete() {
 	f.askForSurvey()
 	f.db.flusher.noteDelete()
-	f.db.scheduler.wake(f)
 }
 
-// askForSurvey takes effect at the family's next turn.
+// askForSurvey also gives the family a turn, which sets its timer.
 func (f *Family) askForSurvey() {
 	if f.opts.Ordered == nil {
 		dueAt := time.Now().Add(surveyDelay)
 		f.compactor.survey.dueAt.CompareAndSwap(nil, &dueAt)
 	}
+	f.db.scheduler.wake(f)
 }
 
 // pickPurge surveys the family if that is due. It returns a job, or else when to ask again.
