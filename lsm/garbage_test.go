@@ -87,16 +87,22 @@ func TestAFewLargeDeletedValuesAreFoundAmongManySmallOnes(t *testing.T) {
 }
 
 func TestDataThatDiesInTheWALLeavesIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := openFamily(t, lsm.FamilyOptions{})
-		f.write(numbered(0, 1000, 200))
-		f.write(deletesOf(0, 1000))
-		time.Sleep(10 * time.Second)
-		if left := f.s.dataBytes(); left > 100 {
-			t.Errorf("%d bytes are left", left)
-		}
-		f.s.expectRest()
-	})
+	for earlierDeletes := range 8 { // They start the engine's timers, so the last one comes at any point between those.
+		synctest.Test(t, func(t *testing.T) {
+			f := openFamily(t, lsm.FamilyOptions{})
+			for range earlierDeletes {
+				f.write("-other")
+				time.Sleep(700 * time.Millisecond)
+			}
+			f.write(numbered(0, 100, 1000))
+			f.write(deletesOf(0, 100))
+			time.Sleep(10 * time.Second)
+			if left := f.s.dataBytes(); left > 100 {
+				t.Errorf("after %d earlier deletes, %d bytes are left", earlierDeletes, left)
+			}
+			f.s.expectRest()
+		})
+	}
 }
 
 // A purge relies on a delete that is only in memory, so that must be as durable as the purge.

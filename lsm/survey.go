@@ -63,7 +63,10 @@ func (c *compactor) pickPurge(m views.Moment, described jobs.Family) (*jobs.Job,
 		}
 		// A delete from now on asks for another survey, so this one must see all before it.
 		s.dueAt.Store(nil)
-		c.family.target.WatchForDeletes()
+		missed := c.family.target.WatchForDeletes()
+		if missed { // Some may have come after the flusher last looked.
+			c.family.db.flusher.noteDelete()
+		}
 		threshold = startPurgingShare
 	}
 	now, err := c.family.now()

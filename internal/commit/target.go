@@ -33,8 +33,8 @@ type Target struct {
 	wasIterated bool
 }
 
-// WatchForDeletes asks for one more call of OnDelete.
-func (t *Target) WatchForDeletes() { t.watching.Store(true) }
+// WatchForDeletes asks for one more call of OnDelete. It reports whether deletes may have passed without one.
+func (t *Target) WatchForDeletes() (missed bool) { return !t.watching.Swap(true) }
 
 func (t *Target) noteDelete() {
 	if t.watching.Load() {
