@@ -233,3 +233,35 @@ func TestTheDeletesThatExpiryLeavesGoToo(t *testing.T) {
 		f.s.expectRest()
 	})
 }
+
+func TestDeletedRangesGoOnceTheyHideNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 5000
+		f := openFamily(t, lsm.FamilyOptions{})
+		f.flush(numbered(0, keys, 10))
+		full := f.s.dataBytes()
+		var ranges []string
+		for n := range keys {
+			if n%20 != 0 {
+				ranges = append(ranges, numberedKey(n)+".."+numberedKey(n)+"z")
+			}
+		}
+		f.flush(strings.Join(ranges, " "))
+		time.Sleep(10 * time.Second)
+		if left := f.s.dataBytes(); left > full/6 || len(scan(t, f)) != keys/20 {
+			t.Errorf("%d bytes of %d are left, and %d keys", left, full, len(scan(t, f)))
+		}
+		f.s.expectRest()
+	})
+}
+
+func TestAPurgeKeepsTheDeletedRangesThatHideSomething(t *testing.T) {
+	f := openFamily(t, withPolicy(manualOnly))
+	f.flush("a=1 b="+noise(0, 10_000), "a..b "+numbered(0, 100, 1000))
+	f.write(deletesOf(1, 100))
+	must(t, f.Settle(context.Background()))
+	f.expect("b="+noise(0, 10_000)+" "+numbered(0, 1, 1000), "a")
+	if !f.s.log.has("reason=purge") {
+		t.Errorf("the log is %q", f.s.log.matching())
+	}
+}

@@ -134,6 +134,9 @@ func (w *jobWriter) writeMerge(ctx context.Context, inputs []shape.Run, filter j
 	pinned := library.Pin(inputs)
 	defer pinned.Unref()
 	deleted, err := pinned.DeletedRanges()
+	if err == nil && w.neighbours != nil {
+		deleted, err = w.neighbours.neededRanges(deleted)
+	}
 	if err != nil {
 		return nil, err
 	}

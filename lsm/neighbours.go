@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/internal/views"
 	"github.com/tidemark/tidemark/sstable"
@@ -34,4 +35,39 @@ func (n *neighbours) olderHolds(key []byte) (held bool, err error) {
 		return false
 	})
 	return held, err
+}
+
+// olderHoldsIn reports whether a deleted range has anything to hide.
+func (n *neighbours) olderHoldsIn(span base.Span) (bool, error) {
+	var it sstable.Iter
+	defer it.Reset(nil)
+	for _, run := range n.older {
+		from, to := run.Within(span)
+		for _, t := range run.SSTables[from:to] {
+			r, err := n.moment.Runs.Reader(t)
+			if err != nil {
+				return false, err
+			}
+			it.Reset(r)
+			found := it.SeekGE(span.Lower)
+			if it.Err() != nil || found && !span.Above(it.Key()) {
+				return found, it.Err()
+			}
+		}
+	}
+	return false, nil
+}
+
+// neededRanges returns the deleted ranges that have anything to hide.
+func (n *neighbours) neededRanges(deleted []base.Span) (needed []base.Span, err error) {
+	for _, span := range deleted {
+		held, err := n.olderHoldsIn(span)
+		if err != nil {
+			return nil, err
+		}
+		if held {
+			needed = append(needed, span)
+		}
+	}
+	return needed, nil
 }

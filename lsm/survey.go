@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/jobs"
 	"github.com/tidemark/tidemark/internal/shape"
 	"github.com/tidemark/tidemark/internal/views"
@@ -114,7 +115,7 @@ type suspect struct{ run, sstable int }
 
 func (g *garbageSampler) pickPurge(family jobs.Family, layout jobs.Layout, threshold float64) *jobs.Job {
 	all := shape.SSTables(family.Runs)
-	hasDeletes := slices.ContainsFunc(all, func(t *shape.SSTable) bool { return t.Deletes > 0 })
+	hasDeletes := slices.ContainsFunc(all, func(t *shape.SSTable) bool { return t.Deletes > 0 || t.DeletedRanges > 0 })
 	if g.moment.Runs.ReadAmplification() <= 1 && g.moment.Active.Bytes()+g.moment.Frozen.Bytes() == 0 && !hasDeletes {
 		return nil // Nothing lies over anything else.
 	}
@@ -179,8 +180,12 @@ func (g *garbageSampler) weigh(n neighbours, t *shape.SSTable, offset int64) (fl
 	g.it.Uncached = true
 	g.it.Reset(r)
 	defer g.it.Reset(nil)
-	if !g.it.SeekOffset(offset) {
-		return 0, g.it.Err()
+	found := g.it.SeekOffset(offset)
+	if err := g.it.Err(); err != nil {
+		return 0, err
+	}
+	if !found {
+		return weighRange(n, t, r)
 	}
 	g.parts, _ = g.it.Parts(g.parts[:0])
 	if len(g.parts) == 0 { // A delete is garbage once it has nothing to hide.
@@ -197,4 +202,25 @@ func (g *garbageSampler) weigh(n neighbours, t *shape.SSTable, offset int64) (fl
 		return replacedWeight, nil
 	}
 	return 1, nil
+}
+
+// weighRange weighs a sample that fell after the entries, where deleted ranges lie beside the index and filter.
+func weighRange(n neighbours, t *shape.SSTable, r *sstable.Reader) (float64, error) {
+	ranges := int64(t.DeletedRanges)
+	if ranges == 0 {
+		return 0, nil
+	}
+	var chosen base.Span
+	skip := rand.Int64N(ranges)
+	for lower, upper := range r.DeletedRanges(nil) {
+		if skip == 0 {
+			chosen = base.Span{Lower: lower, Upper: upper}
+			break
+		}
+		skip--
+	}
+	if held, err := n.olderHoldsIn(chosen); held || err != nil {
+		return 0, err
+	}
+	return float64(ranges) / float64(ranges+t.Entries), nil
 }
