@@ -144,6 +144,27 @@ func TestExpiryMakesRoomOnAFullDisk(t *testing.T) {
 	}
 }
 
+func TestExpiryMakesRoomOnAFullDiskWhereFamiliesShareFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const flushes, keys = 20, 50
+		s := open(t, lsm.Options{MemtableBytes: 1 << 19, Family: always(stamped(compaction.Leveled{Eras: true}))})
+		expiring, staying := s.family("expiring"), s.family("staying")
+		for n := range flushes {
+			expiring.write(numbered(n*keys, (n+1)*keys, 800))
+			staying.flush(numbered(n*keys, (n+1)*keys, 1200))
+		}
+		time.Sleep(time.Minute)
+		full := s.dataBytes()
+		s.disk.SetFreeBytes(0)
+		must(t, expiring.RaiseTideMark(flushes*keys))
+		time.Sleep(20 * time.Second)
+		if left := s.dataBytes(); left > full*3/4 || len(scan(t, staying)) != flushes*keys {
+			t.Errorf("%d bytes of %d are left: %q", left, full, s.log.matching("ERROR"))
+		}
+		s.expectRest()
+	})
+}
+
 func TestAFailingJobOfThePolicyDoesNotStarveTheSweep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := stamped(compaction.Leveled{L0Runs: 2})

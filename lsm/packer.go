@@ -18,9 +18,9 @@ const (
 	smallFileShare = 64
 
 	minReserveBytes = 32 << 10
-	// The spare part of the reserve is for sweeping one file, but at most this share of the sstables that may need one.
+	// The spare part of the reserve is for sweeping or repacking one file, but at most this share of the sstables that can expire.
 	sweepRoomShare = 16
-	// A family with this many sealed runs expires by deleting files, which takes no room.
+	// A family with this many sealed runs expires by dropping sstables, and needs no sweep.
 	minSealedRuns = 4
 )
 
@@ -149,16 +149,23 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 func (p *packer) keepReserve() {
 	var largest, total int64
 	p.db.catalog.Inspect(func(state *manifest.State) {
+		var byFamily [][]*shape.SSTable
 		for _, family := range state.Families {
-			if family.Policy == manifest.OrderedPolicy || len(family.Runs) >= minSealedRuns && family.Runs[minSealedRuns-1].Era != 0 {
-				continue
-			}
-			for _, t := range shape.SSTables(family.Runs) {
-				if t.Stamps.Newest() > t.Stamps.Oldest() {
-					largest = max(largest, t.FileBytes)
+			sstables := shape.SSTables(family.Runs)
+			byFamily = append(byFamily, sstables)
+			diesWhole := family.Policy == manifest.OrderedPolicy ||
+				len(family.Runs) >= minSealedRuns && family.Runs[minSealedRuns-1].Era != 0
+			for _, t := range sstables {
+				if len(t.Stamps) > 0 {
 					total += t.Bytes
 				}
+				if !diesWhole && t.Stamps.Newest() > t.Stamps.Oldest() {
+					largest = max(largest, t.FileBytes)
+				}
 			}
+		}
+		if total > 0 {
+			largest = max(largest, jobs.RoomToRepack(byFamily))
 		}
 	})
 	p.db.dir.Reserve.Keep(minReserveBytes+2*p.db.catalog.Bytes(), min(largest, total/sweepRoomShare))

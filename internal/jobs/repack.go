@@ -13,6 +13,8 @@ const (
 	maxDeadShare  = 8
 	maxSmallFiles = 23
 	minDeadBytes  = 4 << 10
+	// A file that is more live than this is left as it is.
+	maxLiveShare = 3.0 / 4
 )
 
 // file is a file of sstables, and what the manifest still names of it.
@@ -50,13 +52,32 @@ func Survivors(all []*shape.SSTable, maxBytes int64) (moved []*shape.SSTable) {
 	liveShare := func(f *file) float64 { return float64(f.liveBytes) / float64(f.bytes) }
 	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(liveShare(a), liveShare(b)) })
 	for _, f := range files {
-		if liveShare(f) > 3.0/4 || len(moved) > 0 && size+f.liveBytes > maxBytes {
+		if liveShare(f) > maxLiveShare || len(moved) > 0 && size+f.liveBytes > maxBytes {
 			break
 		}
 		moved = append(moved, f.sstables...)
 		size += f.liveBytes
 	}
 	return moved
+}
+
+// RoomToRepack returns the most that a repack may have to move out of one file, once some of its families have expired.
+func RoomToRepack(byFamily [][]*shape.SSTable) (room int64) {
+	live, most := map[uint64]int64{}, map[uint64]int64{}
+	for _, sstables := range byFamily {
+		for _, f := range filesOf(sstables) {
+			live[f.number] += f.liveBytes
+			most[f.number] = max(most[f.number], f.liveBytes)
+		}
+	}
+	for number := range live {
+		moved := int64(maxLiveShare * float64(live[number]))
+		if most[number] > moved { // The file is repacked only when that family expires.
+			moved = live[number] - most[number]
+		}
+		room = max(room, moved)
+	}
+	return room
 }
 
 // Scattered returns sstables to gather into one file, if many files are below smallBytes.
