@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"os"
 	"runtime/debug"
 	"strconv"
@@ -24,15 +25,18 @@ func effort(short, plain, long int) int {
 	}
 }
 
+// firstSeed returns TIDEMARK_SEED, or 1.
+func firstSeed(t *testing.T) uint64 {
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("TIDEMARK_SEED"), "1"), 10, 64)
+	if err != nil {
+		t.Fatalf("TIDEMARK_SEED: %v", err)
+	}
+	return seed
+}
+
 // forEachSubject runs a test on each subject in parallel, and gives it the first seed to use.
 func forEachSubject(t *testing.T, test func(t *testing.T, of subject, seed uint64)) {
-	seed := uint64(1)
-	if text := os.Getenv("TIDEMARK_SEED"); text != "" {
-		var err error
-		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
-			t.Fatalf("TIDEMARK_SEED: %v", err)
-		}
-	}
+	seed := firstSeed(t)
 	for _, of := range subjects {
 		t.Run(of.name, func(t *testing.T) {
 			t.Parallel()
