@@ -97,3 +97,43 @@ func TestPickLevelDefaultsAndLimitsTurnedOff(t *testing.T) {
 		}
 	}
 }
+
+func TestPickLevelTakesTheRightRuns(t *testing.T) {
+	const goal = 100
+	policy := compaction.Tiered{GoalBytes: goal, ScoreThreshold: 5, MaxInputs: 4, MaxScore: 20}
+	scored := func(runs []compaction.Run, scores ...int) []compaction.Run {
+		for i, score := range scores {
+			runs[i].Score = score
+		}
+		return runs
+	}
+	mixed := slices.Concat(level(2, 0, goal), level(1, 1, 60, 60), level(0, 3, 1, 1))
+	for name, c := range map[string]struct {
+		runs   []compaction.Run
+		level  int
+		idle   time.Duration
+		kind   compaction.Kind
+		inputs []int
+	}{
+		"an empty level":                      {level(0, 1, goal, goal), 1, time.Hour, compaction.None, nil},
+		"one run is never rewritten":          {level(0, 1, 10*goal), 0, time.Hour, compaction.None, nil},
+		"one byte short":                      {level(0, 1, goal-2, 1), 0, 0, compaction.None, nil},
+		"only the level's own runs":           {mixed, 1, 0, compaction.Rewrite, []int{1, 2}},
+		"other levels add no bytes":           {mixed, 0, 0, compaction.None, nil},
+		"the oldest, up to the cap":           {level(0, 1, 30, 30, 30, 30, 30), 0, 0, compaction.Rewrite, []int{0, 1, 2, 3}},
+		"runs past the cap add no bytes":      {level(0, 1, 1, 1, 1, 1, goal), 0, 0, compaction.None, nil},
+		"files count towards the score":       {scored(level(1, 1, 1, 1), 4, 1), 1, 0, compaction.Rewrite, []int{0, 1}},
+		"a heavy run is not skipped":          {scored(level(1, 1, 1, 1, 1, 1), 3, 3, 19, 1), 1, 0, compaction.Rewrite, []int{0, 1}},
+		"the Base is never rewritten":         {level(2, 0, 1, 60, 60), 2, 0, compaction.Rewrite, []int{1, 2}},
+		"the Base alone":                      {level(2, 0, goal), 2, time.Hour, compaction.None, nil},
+		"no Base, no quick compaction":        {level(2, 1, goal, goal), 2, 0, compaction.Rewrite, []int{0, 1}},
+		"a small run ends the finished ones":  {level(2, 0, 1, goal, goal, 1, goal), 2, 0, compaction.Quick, []int{0, 1, 2}},
+		"a high score finishes a run":         {scored(level(2, 0, 1, 1), 1, 5), 2, 0, compaction.Quick, []int{0, 1}},
+		"a heavier batch goes first":          {level(2, 0, 1, goal, 40, 40, 40), 2, 0, compaction.Rewrite, []int{2, 3, 4}},
+		"the Base weighs 1 whatever it holds": {scored(level(2, 0, 1, goal, 40, 40, 40), 1000), 2, 0, compaction.Rewrite, []int{2, 3, 4}},
+	} {
+		if kind, inputs := policy.PickLevel(c.runs, c.level, c.idle); kind != c.kind || !slices.Equal(inputs, c.inputs) {
+			t.Errorf("%s: got kind %d of %v, want %d of %v", name, kind, inputs, c.kind, c.inputs)
+		}
+	}
+}
