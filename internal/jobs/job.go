@@ -140,7 +140,7 @@ func (j *Job) addMerge(inputs []input) {
 	j.Merges = append(j.Merges, runs)
 }
 
-// plan shares the sstables of runs between merges and links. an sstable that overlaps no other is linked,
+// plan shares the sstables of runs between merges and links. An sstable that overlaps no other is linked,
 // unless it is small beside small neighbours, must be rewritten, or holds deletes that could now go.
 func (j *Job) plan(runs []shape.Run, layout Layout, mustRewrite func(input) bool) {
 	linkable := func(inputs []input) bool {

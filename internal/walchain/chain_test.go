@@ -30,32 +30,32 @@ func must(t testing.TB, err error) {
 // The sizes of package wal.
 const fileHeaderBytes, recordHeaderBytes, copyLimitBytes, readAheadBytes = 28, 20, 128 << 10, 256 << 10
 
-func newLogOn(t testing.TB, fsys vfs.FS) *Chain {
+func newChainOn(t testing.TB, fsys vfs.FS) *Chain {
 	dir, err := files.Open(".", files.Options{FS: fsys, Logger: slog.New(slog.NewTextHandler(io.Discard, nil))})
 	must(t, err)
-	log := New(dir, Anchor{Salt: testSalt}, Replayed{})
-	t.Cleanup(func() { must(t, errors.Join(log.Close(), dir.Close())) })
-	rotate(t, log)
-	return log
+	chain := New(dir, Anchor{Salt: testSalt}, Replayed{})
+	t.Cleanup(func() { must(t, errors.Join(chain.Close(), dir.Close())) })
+	rotate(t, chain)
+	return chain
 }
 
-func newLog(t testing.TB) (*Chain, *vfs.Mem) {
+func newChain(t testing.TB) (*Chain, *vfs.Mem) {
 	mem := vfs.NewMem()
-	return newLogOn(t, mem), mem
+	return newChainOn(t, mem), mem
 }
 
-func rotate(t testing.TB, log *Chain) {
+func rotate(t testing.TB, chain *Chain) {
 	t.Helper()
-	next, err := log.Prepare()
+	next, err := chain.Prepare()
 	must(t, err)
-	_, _, err = log.Rotate(next)
+	_, _, err = chain.Rotate(next)
 	must(t, err)
 }
 
-func write(t testing.TB, log *Chain, payloads ...string) {
+func write(t testing.TB, chain *Chain, payloads ...string) {
 	t.Helper()
 	for _, payload := range payloads {
-		must(t, log.Append([]byte(payload)))
+		must(t, chain.Append([]byte(payload)))
 	}
 }
 
@@ -96,30 +96,30 @@ func replay(mem *vfs.Mem, synced uint64) (payloads []string, err error) {
 }
 
 func TestPayloadsOfEverySizeReplayAcrossFiles(t *testing.T) {
-	log, mem := newLog(t)
+	chain, mem := newChain(t)
 	var want []string
 	for i, size := range []int{1, 500, copyLimitBytes, copyLimitBytes + 1, 3, readAheadBytes + 1, 2} {
 		want = append(want, strings.Repeat(string(rune('a'+i)), size))
-		if write(t, log, want[i]); i%3 == 1 {
-			rotate(t, log)
+		if write(t, chain, want[i]); i%3 == 1 {
+			rotate(t, chain)
 		}
 	}
-	if got, err := replay(mem, log.Written()); err != nil || !slices.Equal(got, want) {
+	if got, err := replay(mem, chain.Written()); err != nil || !slices.Equal(got, want) {
 		t.Fatalf("replayed %.5q, %v", got, err)
 	}
 }
 
 func TestPowerLossLeavesAPrefixWithAllThatWasSynced(t *testing.T) {
-	log, mem := newLog(t)
+	chain, mem := newChain(t)
 	var written []string
 	const syncedRecords = 8
 	for i := range 16 {
 		written = append(written, fmt.Sprintf("%0300d", i))
-		if write(t, log, written[i]); i%5 == 4 {
-			rotate(t, log)
+		if write(t, chain, written[i]); i%5 == 4 {
+			rotate(t, chain)
 		}
 		if len(written) == syncedRecords {
-			must(t, log.SyncTo(log.Written()))
+			must(t, chain.SyncTo(chain.Written()))
 		}
 	}
 	lengths := map[int]bool{}
@@ -136,11 +136,11 @@ func TestPowerLossLeavesAPrefixWithAllThatWasSynced(t *testing.T) {
 }
 
 func TestEveryFlipInSyncedBytesIsCorruption(t *testing.T) {
-	log, mem := newLog(t)
-	write(t, log, "one", "two")
-	must(t, log.SyncTo(log.Written()))
-	synced := int(log.Written())
-	write(t, log, "three")
+	chain, mem := newChain(t)
+	write(t, chain, "one", "two")
+	must(t, chain.SyncTo(chain.Written()))
+	synced := int(chain.Written())
+	write(t, chain, "three")
 	intact := readFile(t, mem, 1)
 	for at := range intact {
 		damaged := slices.Clone(intact)
@@ -153,14 +153,14 @@ func TestEveryFlipInSyncedBytesIsCorruption(t *testing.T) {
 	}
 }
 
-// A value may hold a copy of a log. Searching past a torn record must not take that for records.
+// A value may hold a copy of a WAL. Searching past a torn record must not take that for records.
 func TestRecordsInsideAPayloadDoNotCount(t *testing.T) {
-	inner, innerMem := newLog(t)
+	inner, innerMem := newChain(t)
 	write(t, inner, "one")
 	must(t, inner.SyncTo(inner.Written()))
 	write(t, inner, "two")
-	log, mem := newLog(t)
-	write(t, log, string(readFile(t, innerMem, 1)))
+	chain, mem := newChain(t)
+	write(t, chain, string(readFile(t, innerMem, 1)))
 	torn := readFile(t, mem, 1)
 	clear(torn[fileHeaderBytes:][:recordHeaderBytes])
 	writeFile(t, mem, 1, torn)
@@ -192,13 +192,13 @@ func TestForeignAndMissingFilesAreRefused(t *testing.T) {
 func TestAFailureIsFinal(t *testing.T) {
 	for _, fault := range []faultfs.Fault{faultfs.ShortWrite, faultfs.SyncKept} {
 		disk := faultfs.New(vfs.NewMem())
-		log := newLogOn(t, disk)
+		chain := newChainOn(t, disk)
 		disk.FailNth(1, fault, faultfs.Once)
-		_ = log.Append([]byte("one")) // It, or the first sync, is what fails.
-		_ = log.SyncTo(log.Written())
-		appendErr := log.Append([]byte("two"))
-		_, rotateErr := log.Prepare()
-		for _, err := range []error{appendErr, rotateErr, log.SyncTo(log.Written())} {
+		_ = chain.Append([]byte("one")) // It, or the first sync, is what fails.
+		_ = chain.SyncTo(chain.Written())
+		appendErr := chain.Append([]byte("two"))
+		_, rotateErr := chain.Prepare()
+		for _, err := range []error{appendErr, rotateErr, chain.SyncTo(chain.Written())} {
 			if !errors.Is(err, syscall.EIO) {
 				t.Errorf("after %s: error = %v", fault.Name, err)
 			}
@@ -208,7 +208,7 @@ func TestAFailureIsFinal(t *testing.T) {
 
 func TestWaitersShareASync(t *testing.T) {
 	disk := faultfs.New(vfs.NewMem())
-	log := newLogOn(t, disk)
+	chain := newChainOn(t, disk)
 	began, proceed := make(chan struct{}, 100), make(chan struct{})
 	disk.SetHook(func(op faultfs.Op) error {
 		if op.Kind == faultfs.Sync {
@@ -219,20 +219,20 @@ func TestWaitersShareASync(t *testing.T) {
 	})
 	var waiters sync.WaitGroup
 	for i := range 10 {
-		write(t, log, "record")
+		write(t, chain, "record")
 		waiters.Add(1)
 		go func(position uint64) {
 			defer waiters.Done()
-			if err := log.SyncTo(position); err != nil || log.Synced() < position {
-				t.Errorf("synced to %d of %d, %v", log.Synced(), position, err)
+			if err := chain.SyncTo(position); err != nil || chain.Synced() < position {
+				t.Errorf("synced to %d of %d, %v", chain.Synced(), position, err)
 			}
-		}(log.Written())
+		}(chain.Written())
 		if i == 0 {
 			<-began
 		}
 	}
 	close(proceed)
-	if waiters.Wait(); log.Syncs() != 2 {
-		t.Errorf("%d syncs, want the one under way and one for all the rest", log.Syncs())
+	if waiters.Wait(); chain.Syncs() != 2 {
+		t.Errorf("%d syncs, want the one under way and one for all the rest", chain.Syncs())
 	}
 }

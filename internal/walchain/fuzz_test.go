@@ -31,13 +31,13 @@ func repair(data []byte, skip uint8) []byte {
 }
 
 // A log of two files replays bytes that it holds, in order, or is refused as damaged or too new.
-func FuzzLog(f *testing.F) {
-	log, mem := newLog(f)
-	write(f, log, "one", "two")
-	must(f, log.SyncTo(log.Written()))
-	write(f, log, "three")
-	rotate(f, log)
-	write(f, log, "four", "five")
+func FuzzReplay(f *testing.F) {
+	chain, mem := newChain(f)
+	write(f, chain, "one", "two")
+	must(f, chain.SyncTo(chain.Written()))
+	write(f, chain, "three")
+	rotate(f, chain)
+	write(f, chain, "four", "five")
 	first, second := readFile(f, mem, 1), readFile(f, mem, 2)
 	f.Add(first, second, uint8(0), uint16(0))
 	f.Add(first[:len(first)-2], second, uint8(1), uint16(40))

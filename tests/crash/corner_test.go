@@ -55,7 +55,7 @@ func TestADirectoryThatWasNeverSyncedSurvives(t *testing.T) {
 	}
 }
 
-func TestOpenOnAFullDiskMakesTheLogDurable(t *testing.T) {
+func TestOpenOnAFullDiskMakesTheWALDurable(t *testing.T) {
 	mem := vfs.NewMem()
 	disk := faultfs.New(mem)
 	r := littleRun(t, disk)
@@ -141,7 +141,7 @@ func TestADroppedLogLeavesNoRecords(t *testing.T) {
 	}
 }
 
-func TestACloneOfMarksAloneIsDurable(t *testing.T) {
+func TestACloneOfDeleteVectorsAloneIsDurable(t *testing.T) {
 	mem := vfs.NewMem()
 	r := &run{script: beginScript(subjectNamed("binlog"), 1), disk: mem}
 	m := r.model.(*logModel)
@@ -157,7 +157,7 @@ func TestACloneOfMarksAloneIsDurable(t *testing.T) {
 	must(t, r.close())
 }
 
-func TestCompactedTablesGoAtOnceUnderWindowsRules(t *testing.T) {
+func TestCompactedFilesGoAtOnceUnderWindowsRules(t *testing.T) {
 	mem := vfs.NewMem()
 	mem.Windows = true
 	r := littleRun(t, mem)

@@ -66,8 +66,8 @@ func (f *faultTrial) suffer(mended bool) error {
 }
 
 // mustBeReported leaves out the operations that a store can do without or in another way, and one
-// failure of a table, which may be made again at once or belong to a job that is being cancelled.
-// If such a table were used, the oracle would see it.
+// failure of an sstable, which may be made again at once or belong to a job that is being cancelled.
+// If such an sstable were used, the oracle would see it.
 func (f *faultTrial) mustBeReported() bool {
 	op := f.injection.First()
 	gotADescriptorBack := errors.Is(f.fault.Err, syscall.EMFILE)
