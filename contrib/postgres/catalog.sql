@@ -1,12 +1,12 @@
 -- One JSON object, a sourceTable, for each table that is no partition.
 -- $1 is the publication, and $2 one table's OID, or 0 for all. It locks no table.
-WITH RECURSIVE family(root, member) AS (
-    SELECT c.oid, c.oid
+WITH RECURSIVE family(root, member, attached) AS (
+    SELECT c.oid, c.oid, ''
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
         AND n.nspname NOT IN ('pg_catalog', 'information_schema') AND $2::oid IN (0, c.oid)
     UNION ALL
-    SELECT f.root, c.oid
+    SELECT f.root, c.oid, i.xmin::text
     FROM family f JOIN pg_inherits i ON i.inhparent = f.member JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
 ),
 -- pgoutput sends stored generated columns from PostgreSQL 18 on, and virtual ones never.
@@ -15,7 +15,7 @@ sent(generated) AS (
 ),
 members AS (
     SELECT f.root, c.oid, n.nspname, c.relname, c.relkind, c.relpersistence, c.relreplident, c.relfilenode, c.reltuples,
-        c.relowner, k.indexrelid, k.key
+        c.relowner, f.attached, k.indexrelid, k.key
     FROM family f JOIN pg_class c ON c.oid = f.member JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN LATERAL (
         SELECT i.indexrelid, array_agg(a.attname ORDER BY a.attname) AS key
@@ -47,7 +47,7 @@ JOIN (
             FILTER (WHERE m.relreplident <> 'f' AND (m.relkind = 'r' OR m.oid = m.root)
                 AND (m.relreplident = 'n' OR (m.key = r.key) IS NOT TRUE)) AS unidentified,
         -- The stream says nothing when a partition is attached, detached, dropped or truncated.
-        string_agg(concat_ws(' ', m.oid, m.relreplident, m.indexrelid, m.relfilenode), ',' ORDER BY m.oid)
+        string_agg(concat_ws(' ', m.oid, m.attached, m.relreplident, m.indexrelid, m.relfilenode), ',' ORDER BY m.oid)
             FILTER (WHERE m.oid <> m.root) AS versions,
         sum(greatest(m.reltuples, 0)) FILTER (WHERE m.relkind = 'r') AS estimate,
         bool_or(m.relpersistence = 'u' OR m.relkind = 'f') AS unlogged,
@@ -60,10 +60,22 @@ LEFT JOIN pg_publication_rel p ON p.prrelid = t.oid AND p.prpubid = (SELECT oid 
 CROSS JOIN LATERAL (
     SELECT json_agg(json_build_object('Name', a.attname, 'Type', a.atttypid::bigint, 'Key', a.attname = ANY (t.key)) ORDER BY a.attnum)
             FILTER (WHERE NOT a.attisdropped AND a.attgenerated::text = ANY (sent.generated)) AS columns,
-        -- xmin changes with any ALTER of a column or an enum's label, also one that leaves name and type as they were.
-        string_agg(concat_ws(' ', a.attnum, a.xmin, (
-            SELECT string_agg(e.xmin::text, ' ' ORDER BY e.oid) FROM pg_type y JOIN pg_enum e ON e.enumtypid IN (y.oid, y.typelem, y.typbasetype)
-            WHERE y.oid = a.atttypid AND a.atttypid >= 16384)), ',' ORDER BY a.attnum) AS versions,
+        -- xmin changes with any ALTER of a column, also one that leaves name and type as they were. A value's text also
+        -- depends on the labels and fields of each type inside its own, unless that is built in.
+        string_agg(concat_ws(' ', a.attnum, a.xmin, CASE WHEN a.atttypid >= 16384 THEN (
+            WITH RECURSIVE used(oid) AS (
+                SELECT a.atttypid
+                UNION
+                SELECT part.oid FROM used JOIN pg_type y USING (oid), LATERAL (
+                    SELECT refobjid FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = y.oid AND refclassid = classid
+                    UNION ALL
+                    SELECT atttypid FROM pg_attribute WHERE attrelid = y.typrelid AND attnum > 0) part(oid)
+            )
+            SELECT string_agg(part.version, ' ' ORDER BY part.version) FROM used JOIN pg_type y USING (oid), LATERAL (
+                SELECT xmin::text FROM pg_enum WHERE enumtypid = y.oid
+                UNION ALL
+                SELECT xmin::text FROM pg_attribute WHERE attrelid = y.typrelid AND attnum > 0) part(version)
+        ) END), ',' ORDER BY a.attnum) AS versions,
         bool_or(a.attgenerated = 'v' AND NOT a.attisdropped) AS virtual
     FROM pg_attribute a, sent
     WHERE a.attrelid = t.oid AND a.attnum > 0

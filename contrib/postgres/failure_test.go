@@ -146,6 +146,25 @@ func TestLostChangesAreAnErrorThatRecopyCures(t *testing.T) {
 	}
 }
 
+func TestSlotLostDuringACopyIsNamed(t *testing.T) {
+	m := newMirror(t, oneRow)
+	copying, dropped := make(chan struct{}), make(chan struct{})
+	m.options.Progress = func(p Progress) {
+		if p.Done {
+			close(copying)
+			<-dropped
+		}
+	}
+	m.start()
+	<-copying
+	m.Await(`SELECT NOT active FROM pg_replication_slots`)
+	m.Exec(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots`)
+	close(dropped)
+	if err := m.wait(); !errors.Is(err, ErrSlotLost) {
+		t.Fatalf("Follow = %v", err)
+	}
+}
+
 func TestAnotherDatabaseIsRefused(t *testing.T) {
 	m := newMirror(t, oneRow, `CREATE DATABASE other`)
 	m.start()
@@ -164,6 +183,7 @@ func TestAnotherDatabaseIsRefused(t *testing.T) {
 	m.Exec(`CREATE TABLE u AS SELECT 1 AS n`)
 	m.start()
 	m.converge()
+	m.awaitLog("drop the old one's slot")
 	m.stop()
 }
 
@@ -205,6 +225,12 @@ func TestRoleThatIsNoSuperuser(t *testing.T) {
 	m.awaitLog("REPLICA IDENTITY FULL")
 	m.Exec(`UPDATE t SET id = 2`)
 	m.await(pgtest.Tables{"public.t": {`{"id":2}`}})
+
+	// The follower can no longer give the table an identity, and must not leave its updates refused.
+	m.Exec(`ALTER TABLE t OWNER TO postgres, REPLICA IDENTITY DEFAULT`)
+	m.Await(`SELECT count(*) = 0 FROM pg_publication_rel`)
+	m.Exec(`UPDATE t SET id = 3`, `ALTER TABLE t OWNER TO app`)
+	m.await(pgtest.Tables{"public.t": {`{"id":3}`}})
 }
 
 func TestMisconfiguredServerIsNamed(t *testing.T) {
@@ -220,8 +246,21 @@ func TestMisconfiguredServerIsNamed(t *testing.T) {
 
 func TestMalformedURLIsNotQuoted(t *testing.T) {
 	for _, url := range []string{"postgres://u:hunter2/x@127.0.0.1/db", "postgres://u:hunter2%@127.0.0.1", "password = hunter2 port=x",
-		"postgres://127.0.0.1?password=hunter2&sslmode=x", "postgres://127.0.0.1?password=hunter2&sslrootcert=" + t.TempDir() + "/absent"} {
+		"postgres://127.0.0.1?password=hunter2&sslmode=x", "postgres://127.0.0.1?password=hunter2&sslrootcert=" + t.TempDir() + "/absent",
+		// The parser takes these, and an error in connecting would quote them.
+		"postgres://u:/hunter2@127.0.0.1/db", "postgres://u:1@x/hunter2@127.0.0.1/db", "postgres://u:1?hunter2@127.0.0.1/db",
+		"postgresql+psycopg://u:hunter2@127.0.0.1/db?sslmode=disable", "postgres://127.0.0.1/db&password=hunter2",
+		"dbname=postgres://u:hunter2@127.0.0.1/db", "host=127.0.0.1,password=hunter2"} {
 		if _, err := NewSource(url); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("NewSource(%q) = %v", url, err)
+		}
+	}
+}
+
+func TestUnusualURLsAreTaken(t *testing.T) {
+	for _, url := range []string{"postgres://u:a%2F%40@127.0.0.1/d%40b", "postgres://127.0.0.1/db?user=u@x&password=a/@&my.setting=1",
+		"host=127.0.0.1 password='a://b/@password='"} {
+		if _, err := NewSource(url); err != nil {
 			t.Errorf("NewSource(%q) = %v", url, err)
 		}
 	}

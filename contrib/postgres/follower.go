@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -48,6 +49,9 @@ func (f *follower) runUntilError(ctx context.Context) error {
 		return err
 	}
 	if f.opts.Recopy || f.state.source.Name == "" {
+		if old := f.state.source; old.Name != "" && old.requireSame(server) != nil {
+			f.opts.Logger.Warn("moving to another database; drop the old one's slot if it is still there, since it keeps WAL", "slot", old.Name)
+		}
 		if err := f.state.adopt(server); err != nil {
 			return err
 		}
@@ -65,7 +69,11 @@ func (f *follower) runUntilError(ctx context.Context) error {
 		return err
 	}
 	f.opts.Logger.Info("following", "slot", f.state.source.Name, "from", f.state.position)
-	return f.keepUp(ctx)
+	err = f.keepUp(ctx)
+	if hasCode(err, undefinedObject, unusableObject) { // The slot may have been lost meanwhile, as during a long copy.
+		return cmp.Or(f.control.checkSlot(ctx, f.state), err)
+	}
+	return err
 }
 
 // startOver makes the publication and the slot, and copies every table from the slot's snapshot.
@@ -93,8 +101,11 @@ func (f *follower) startOver(ctx context.Context) error {
 }
 
 func (f *follower) resume(ctx context.Context, server serverIdentity) error {
-	if err := f.control.checkSlot(ctx, f.state, server); err != nil {
+	if err := f.control.checkSlot(ctx, f.state); err != nil {
 		return err
+	}
+	if server.walEnd < f.state.position {
+		return fmt.Errorf("%w: its WAL ends at %s, before the store's %s, as after a restore", ErrSlotLost, server.walEnd, f.state.position)
 	}
 	for name := range f.state.tables {
 		if _, err := f.openTable(name); err != nil {

@@ -68,7 +68,9 @@ func (f *follower) makePublication(ctx context.Context) error {
 func (f *follower) publishAll(ctx context.Context, tables []sourceTable) (changed bool, err error) {
 	for _, t := range tables {
 		if t.Obstacle != "" {
-			f.warnOnce(t.storedName(), "a table is left out, and any rows stored for it may be stale", t.Obstacle)
+			if err := f.leaveOut(ctx, t); err != nil {
+				return false, fmt.Errorf("unpublishing %q: %w", t.storedName(), err)
+			}
 			continue
 		}
 		if t.Published && len(t.Unidentified) == 0 {
@@ -85,6 +87,20 @@ func (f *follower) publishAll(ctx context.Context, tables []sourceTable) (change
 		}
 	}
 	return changed, nil
+}
+
+// leaveOut unpublishes a table that cannot be mirrored. Nothing keeps up its replica identity, so the source's
+// writes to it could otherwise fail for good. A table that is busy is left for the next time.
+func (f *follower) leaveOut(ctx context.Context, t sourceTable) error {
+	f.warnOnce(t.storedName(), "a table is left out, and any rows stored for it may be stale", t.Obstacle)
+	if !t.Published {
+		return nil
+	}
+	err := f.control.exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE %s", f.state.source.Name, t.ownRows()))
+	if isBusyOrGone(err) || hasCode(err, undefinedObject, notPermittedToRun) { // The trigger came first, or the schema is closed.
+		return nil
+	}
+	return err
 }
 
 // isBusyOrGone reports whether a statement met another session's work on its table.

@@ -125,6 +125,23 @@ func TestPartitionThatCameAndWent(t *testing.T) {
 	m.converge(`CREATE TABLE p3 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (21, 'gone'), (5, 'stays'); DROP TABLE p3`)
 }
 
+// The stream has nothing of a table while it is detached.
+func TestPartitionThatWentAndCameBack(t *testing.T) {
+	m := newMirror(t, schemaSetup)
+	m.start()
+	m.converge()
+	m.converge(`ALTER TABLE p DETACH PARTITION p1; DELETE FROM p1 WHERE id = 1; ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (0) TO (10)`)
+}
+
+func TestChangeToATypeInsideAColumn(t *testing.T) {
+	m := newMirror(t, `CREATE TYPE mood AS ENUM ('sad'); CREATE DOMAIN moods AS mood[]; CREATE TYPE day AS (n int, m moods);
+		CREATE TABLE t (id int PRIMARY KEY, days day[]); INSERT INTO t VALUES (1, ARRAY[(1, '{sad}')::day])`)
+	m.start()
+	m.converge()
+	m.converge(`ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'`)
+	m.converge(`ALTER TYPE day DROP ATTRIBUTE n`)
+}
+
 // A change that was stored before the copy of an earlier snapshot would be lost to it.
 func TestChangesAfterASnapshotWaitForItsCopy(t *testing.T) {
 	m := newMirror(t, `CREATE TABLE bag (n int)`)

@@ -17,6 +17,8 @@ const patience = 2 * time.Minute
 const (
 	undefinedTable    = "42P01"
 	undefinedSchema   = "3F000"
+	undefinedObject   = "42704"
+	unusableObject    = "55000"
 	lockNotAvailable  = "55P03"
 	objectInUse       = "55006"
 	deadlockDetected  = "40P01"

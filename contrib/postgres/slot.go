@@ -41,7 +41,7 @@ func (s *Source) identify(ctx context.Context) (serverIdentity, error) {
 }
 
 // checkSlot verifies that the server can send every change from the store's position on.
-func (c conn) checkSlot(ctx context.Context, st *state, server serverIdentity) error {
+func (c conn) checkSlot(ctx context.Context, st *state) error {
 	name := st.source.Name
 	rows, err := c.query(ctx, `SELECT wal_status, confirmed_flush_lsn > $2, EXISTS (SELECT FROM pg_publication WHERE pubname = $1)
 		FROM pg_replication_slots WHERE slot_name = $1`, name, st.position.String())
@@ -56,8 +56,6 @@ func (c conn) checkSlot(ctx context.Context, st *state, server serverIdentity) e
 		return fmt.Errorf("%w: the slot %s is ahead of the store, which may be an old backup", ErrSlotLost, name)
 	case rows[0][2] != "t":
 		return fmt.Errorf("%w: the publication %s is gone", ErrSlotLost, name)
-	case server.walEnd < st.position:
-		return fmt.Errorf("%w: its WAL ends at %s, before the store's %s, as after a restore", ErrSlotLost, server.walEnd, st.position)
 	}
 	return nil
 }

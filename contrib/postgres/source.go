@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -51,7 +53,7 @@ type Source struct{ config *pgconn.Config }
 // and the password file as defaults. It does not connect. No error of this package holds the password.
 func NewSource(url string) (*Source, error) {
 	config, err := pgconn.ParseConfig(url)
-	if err != nil {
+	if err != nil || isMisread(url, config) {
 		// The parser's message quotes the URL, and cannot find the password in one that is malformed.
 		var file *fs.PathError
 		if errors.As(err, &file) {
@@ -64,6 +66,27 @@ func NewSource(url string) (*Source, error) {
 		config.RuntimeParams["application_name"] = "tidemark"
 	}
 	return &Source{config}, nil
+}
+
+var (
+	settingName = regexp.MustCompile(`^[\w.]+$`)
+	// An unescaped / or # in a password ends the URL's host early, and so leaves the @ after it.
+	lateAtSign = regexp.MustCompile(`^postgres(ql)?://[^/#?]*[/#][^?]*@`)
+	wholeURL   = regexp.MustCompile(`(?i)://|password=`)
+)
+
+// isMisread reports whether the parser has put what may be the password into a setting that errors quote.
+func isMisread(url string, config *pgconn.Config) bool {
+	for name := range config.RuntimeParams {
+		if !settingName.MatchString(name) {
+			return true
+		}
+	}
+	quoted := []string{config.Host, config.User, config.Database}
+	for _, fallback := range config.Fallbacks {
+		quoted = append(quoted, fallback.Host)
+	}
+	return lateAtSign.MatchString(url) || slices.ContainsFunc(quoted, wholeURL.MatchString)
 }
 
 // The pause before connecting again doubles between these.
