@@ -56,6 +56,8 @@ func (f *cloneFlags) run(ctx context.Context, c *console, args []string) (err er
 		return err
 	case len(args) == 3 && len(name) == 0:
 		return usagef("LOG is empty; leave it out to clone every log")
+	case isURL(from) && isMalformed(from):
+		return usagef("the URL is malformed; write special characters as %%XX")
 	case f.follow && !isURL(from):
 		return usagef("--follow needs the URL of a 'binlog serve'")
 	case f.interval <= 0 || f.timeout <= 0:
@@ -144,6 +146,12 @@ func printCloned(c *console, log *binlog.Log, stats binlog.CloneStats) error {
 
 func isURL(source string) bool {
 	return strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://")
+}
+
+// isMalformed is asked first because the parser's error would quote the password.
+func isMalformed(source string) bool {
+	_, err := url.Parse(source)
+	return err != nil
 }
 
 func withoutPassword(source string) string {

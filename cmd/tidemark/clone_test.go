@@ -53,6 +53,7 @@ func TestExportAndCloneRefuseBadCalls(t *testing.T) {
 	call(t, "binlog", "clone", replica, "order", source).exits(exitFailure, `no log "order"`)
 	call(t, "binlog", "clone", "--follow", replica, "orders", source).exits(exitUsage, "needs the URL")
 	call(t, "binlog", "clone", source, "orders", source).exits(exitUsage, "same database")
+	call(t, "binlog", "clone", replica, "http://u:pass/word@127.0.0.1:1").exits(exitUsage, "the URL is malformed")
 	wantAbsent(t, replica)
 
 	call(t, "binlog", "export", source, "orders", file).succeeds()
