@@ -12,7 +12,8 @@
 //	'r'                                -> the table's record, as JSON
 //	'd'                                -> place, 16 B | the row that the last change deleted
 //	'l' | LSN u64 | 16 zero bytes      -> a witness of the transaction, or nothing
-//	't' | Unix milliseconds u64 | 16 B -> nothing; the fingerprint of a change or a transaction
+//	't' | Unix milliseconds u64 | 16 B -> nothing, or an attempt; the fingerprint of a change or a transaction
+//	'a' | attempt, 8 B                 -> nothing; the 't' keys that were stored ahead of this commit count
 //	'o' | fingerprint, 16 B            -> the fingerprint at which that imported commit ends
 //
 // A commit's Origin says the same in short, so that a replica's log can be loaded further:

@@ -26,6 +26,7 @@ const (
 	lsnEntry      = 'l'
 	timeEntry     = 't'
 	importedEntry = 'o'
+	attemptEntry  = 'a'
 )
 
 // A record is what loads know of a table.
@@ -100,10 +101,7 @@ func get(family *lsm.Family, key []byte) (value []byte, found bool, err error) {
 
 // add stores an entry. Once retention has passed enough newer ones, it forgets the oldest.
 func (h history) add(b *lsm.Batch, r *record, k historyKey, value []byte, log *binlog.Log) {
-	s := &r.Times
-	if k.kind == lsnEntry {
-		s = &r.LSNs
-	}
+	s := r.spanOf(k)
 	if s.Count >= h.keep && log.Floor() >= s.Since && log.Next() > s.Since {
 		if horizon := min(s.Lowest, k.place); horizon > s.Horizon {
 			// Entries with no time are at place 0, and stay.
@@ -112,6 +110,19 @@ func (h history) add(b *lsm.Batch, r *record, k historyKey, value []byte, log *b
 		}
 		s.Count = 0
 	}
+	h.remember(b, r, k, value, log)
+}
+
+func (r *record) spanOf(k historyKey) *span {
+	if k.kind == lsnEntry {
+		return &r.LSNs
+	}
+	return &r.Times
+}
+
+// remember stores an entry, and forgets none.
+func (h history) remember(b *lsm.Batch, r *record, k historyKey, value []byte, log *binlog.Log) {
+	s := r.spanOf(k)
 	if s.Count == 0 {
 		s.Since = log.Next()
 		s.Lowest = k.place

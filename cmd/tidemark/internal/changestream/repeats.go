@@ -1,8 +1,11 @@
 package changestream
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
@@ -81,7 +84,7 @@ func (t *target) holdsChange(e *event, keyed bool) (bool, error) {
 		t.warnOnce("equal changes at one position are all stored, though the connector may have sent one twice")
 	}
 	p.origin.mark = chain.mark()
-	if len(p.marks) == 1 {
+	if len(p.marks) == 1 && p.attempt == nil {
 		p.origin.first = chain.last
 	}
 	return false, nil
@@ -94,7 +97,7 @@ func (t *target) holdsFingerprint(millis int64, id fingerprint, trustTime bool) 
 	_, held := p.marks[key]
 	if !held && key.place <= p.record.Times.Newest {
 		var err error
-		_, held, err = t.history.get(key)
+		held, err = t.remembers(key)
 		if err != nil {
 			return false, err
 		}
@@ -111,6 +114,34 @@ func (t *target) holdsFingerprint(millis int64, id fingerprint, trustTime bool) 
 	}
 	p.marks[key] = struct{}{}
 	return false, nil
+}
+
+// storeMarksEarly keeps a large transaction's fingerprints out of memory. They are stored ahead of its commit,
+// under an attempt's random name, and count for later transactions only if the commit stores that name.
+func (t *target) storeMarksEarly() error {
+	p := t.pending
+	if len(p.marks) == 0 {
+		return nil
+	}
+	if p.attempt == nil {
+		p.attempt = binary.BigEndian.AppendUint64(nil, rand.Uint64())
+	}
+	var b lsm.Batch
+	for key := range p.marks {
+		t.history.remember(&b, &p.record, key, p.attempt, t.table.Log())
+	}
+	p.marks = nil
+	return t.commitOwn(&b)
+}
+
+// remembers reports whether a fingerprint is that of a commit, or was stored early by the open transaction.
+func (t *target) remembers(key historyKey) (bool, error) {
+	attempt, found, err := t.history.get(key)
+	if !found || len(attempt) == 0 || bytes.Equal(attempt, t.pending.attempt) {
+		return found, err
+	}
+	_, committed, err := get(t.history.family, t.history.key(attemptEntry, attempt...))
+	return committed, err
 }
 
 func (t *target) noteHeld(held bool) bool {

@@ -178,3 +178,35 @@ func TestAnotherFormOfTheStreamGetsAWarning(t *testing.T) {
 	load(t, store, strings.ReplaceAll(insertAt(1), `,"lsn":"0/1"`, ""))
 	wantWarnings(t, warnings(t, store, insertAt(2)), "stored twice")
 }
+
+// largeRows are enough for two hand-overs, and one row more.
+func largeRows() (rows []string) {
+	for n := range 5 {
+		rows = append(rows, debeziumRow(2, "c", "null", fmt.Sprintf(`{"n":%d,"body":"%s"}`, n, strings.Repeat("x", handOverBytes/2))))
+	}
+	return rows
+}
+
+func TestALargeTransactionsFingerprintsCountOnlyOnceItCommits(t *testing.T) {
+	store, rows := openStore(t), largeRows()
+	load(t, store, stream(debeziumRow(1, "c", "null", `{"n":-1,"body":""}`)))
+	_, err := tryLoad(t, store, stream(append(rows[:4:4], `{"op":`)...))
+	wantError(t, err, "is not stored")
+	for _, wantCommits := range []int64{1, 0} {
+		commits := load(t, store, stream(rows...))
+		if held := len(state(t, store, "public.t")); commits != wantCommits || held != 6 {
+			t.Fatalf("%d commits leave %d rows, want %d and 6", commits, held, wantCommits)
+		}
+	}
+}
+
+func TestALargeTransactionIsRecognisedInsideItself(t *testing.T) {
+	store, rows := openStore(t), largeRows()[:3]
+	for i := range rows {
+		rows[i] = strings.Replace(rows[i], `"txId"`, fmt.Sprintf(`"lsn":%d,"txId"`, i+1), 1)
+	}
+	load(t, store, stream(rows[0], rows[1], rows[0], rows[1], rows[2]))
+	if held := len(state(t, store, "public.t")); held != 3 {
+		t.Fatalf("%d rows, want 3", held)
+	}
+}

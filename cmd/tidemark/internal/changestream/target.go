@@ -45,6 +45,7 @@ type pending struct {
 	judged  bool     // a framed transaction has been looked up
 
 	marks   map[historyKey]struct{}
+	attempt []byte // names the marks that were stored early, if any were
 	origin  origin
 	content uint32 // a checksum of the changes
 	witness []byte // of the held transaction at this LSN
@@ -256,6 +257,9 @@ func (t *target) seal(own *lsm.Batch) error {
 	}
 	for key := range p.marks {
 		t.history.add(own, &p.record, key, witness, t.table.Log())
+	}
+	if p.attempt != nil {
+		own.Set(t.history.family, t.history.key(attemptEntry, p.attempt...), nil)
 	}
 	t.history.setLastDelete(own, &p.record, t.lastDelete)
 	p.record.Mark = p.origin.mark.String()

@@ -65,7 +65,15 @@ func (l *loader) add(ctx context.Context, e *event) error {
 	if l.open.bytes+l.open.events*changeBytes-l.open.handedOver < handOverBytes || l.framed && l.open.lsn == 0 {
 		return nil
 	}
-	return l.handOver(ctx)
+	if err := l.handOver(ctx); err != nil || l.framed {
+		return err
+	}
+	for _, t := range l.open.targets {
+		if err := t.storeMarksEarly(); err != nil {
+			return t.describe(err)
+		}
+	}
+	return nil
 }
 
 // handOver applies the changes so far to the Txn.
