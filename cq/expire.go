@@ -77,26 +77,8 @@ func (s *Store) recordEnds(queues []*queue) error {
 
 // startPolling follows the supplier now, and from then on in the background.
 func (s *Store) startPolling() {
-	failing := false
-	poll := func() {
-		err := s.followSupplier()
-		if err != nil && !failing && s.life.Err() == nil {
-			s.warn("cq: cannot raise the mark, and will keep trying", slog.Any("error", err))
-		}
-		failing = err != nil
-	}
-	poll()
-	s.life.Go(func() {
-		ticker := time.NewTicker(pollInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-s.life.Context().Done():
-				return
-			case <-ticker.C:
-				poll()
-			}
-		}
+	s.life.Repeat(nil, s.logger, "cq: cannot raise the mark, and will keep trying", func() (time.Duration, error) {
+		return pollInterval, s.followSupplier()
 	})
 }
 

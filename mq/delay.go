@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -24,14 +25,14 @@ func (s *Store) addDelayed(m *Message, serial int64) {
 	w.serial, w.delays = max(w.serial, serial+1), true
 	if bytes.Compare(w.key, w.firstTimer) < 0 {
 		w.firstTimer = bytes.Clone(w.key)
-		s.timer.ring()
+		s.timer.Ring()
 	}
 }
 
 // deliverDue moves one page of due messages to their queues, and returns how long it is until the next is due. Each
 // stops waiting in the commit in which it joins its queue, so no crash can lose or double one.
 func (s *Store) deliverDue() (time.Duration, error) {
-	pause := forever
+	pause := lifetime.Forever
 	err := s.write(func(w *writer) error {
 		if err := s.makeRoom(0, 0); err != nil {
 			return err

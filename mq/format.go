@@ -46,13 +46,6 @@ func appendQueue(dst []byte, q Queue) []byte {
 	return binary.BigEndian.AppendUint32(appendName(dst, q.Topic), uint32(q.ID)^idSignBit)
 }
 
-func readUint32(d *base.Decoder) uint32 {
-	if data := d.Take(4); data != nil {
-		return binary.BigEndian.Uint32(data)
-	}
-	return 0
-}
-
 func appendInt64(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
 
 func checkDone(d *base.Decoder, key []byte) error {
@@ -62,13 +55,9 @@ func checkDone(d *base.Decoder, key []byte) error {
 	return fmt.Errorf("%w: malformed record of the message store under key %q", lsm.ErrCorrupt, key)
 }
 
-// withPrefix returns the keys that begin with prefix, which must have a byte below 0xff.
 func withPrefix(prefix []byte) base.Span {
-	last := len(prefix) - 1
-	for prefix[last] == 0xff {
-		last--
-	}
-	return base.Span{Lower: prefix, Upper: append(prefix[:last:last], prefix[last]+1)}
+	lower, upper := lsm.PrefixBounds(prefix)
+	return base.Span{Lower: lower, Upper: upper}
 }
 
 func appendBodyKey(dst []byte, segment uint32, q Queue, offset int64) []byte {
@@ -163,7 +152,7 @@ func appendTimerKey(dst []byte, due time.Time, serial int64) []byte {
 
 func parseTimerKey(key []byte) (due time.Time, serial int64, err error) {
 	d := base.Decoder{Rest: key[1:]}
-	due = time.Unix(int64(d.Uint64()), int64(readUint32(&d)))
+	due = time.Unix(int64(d.Uint64()), int64(d.Uint32()))
 	serial = int64(d.Uint64())
 	return due, serial, checkDone(&d, key)
 }
@@ -178,7 +167,7 @@ func appendPositionKey(dst []byte, group string, q Queue) []byte {
 func parsePosition(key, value []byte) (Position, error) {
 	k, d := base.Decoder{Rest: key[1:]}, base.Decoder{Rest: value}
 	p := Position{Group: readName(&k), Next: int64(d.Uint64())}
-	p.Queue = Queue{Topic: readName(&k), ID: int32(readUint32(&k) ^ idSignBit)}
+	p.Queue = Queue{Topic: readName(&k), ID: int32(k.Uint32() ^ idSignBit)}
 	d.Require(k.Done() && p.Next >= 0)
 	return p, checkDone(&d, key)
 }

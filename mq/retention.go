@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/lifetime"
 )
 
 const (
 	// Each expiry costs a few fsyncs, so retention lets a sixteenth of MaxAge or MaxBytes build up between two.
 	retentionSlack = 16
 	minPause       = 10 * time.Millisecond
+	maxPause       = time.Second // so that a worker soon notices that the clock was set
 )
 
 // Expire applies a retention once, as [Options.MaxAge] and [Options.MaxBytes] do all the time. Zero means no limit. It
@@ -69,7 +71,7 @@ func (s *Store) expireBodies(mark int64) error {
 
 // applyRetention runs with no limits too: a crash may have come between the tide marks of an expiry.
 func (s *Store) applyRetention() (time.Duration, error) {
-	pause := forever
+	pause := lifetime.Forever
 	if s.opts.MaxBytes > 0 {
 		pause = maxPause / 4
 		s.writing.Lock()

@@ -41,12 +41,12 @@ type Store struct {
 	writer   writer
 
 	waiters          waiters
-	timer, retention bell
+	timer, retention lifetime.Bell
 }
 
 // Open opens the store in dir, and makes it if there is none. It applies retention before it returns.
 func Open(dir string, opts *Options) (*Store, error) {
-	s := &Store{life: lifetime.New(), timer: make(bell, 1), retention: make(bell, 1)}
+	s := &Store{life: lifetime.New(), timer: make(lifetime.Bell, 1), retention: make(lifetime.Bell, 1)}
 	s.waiters.byQueue = map[Queue]map[*waiter]bool{}
 	if opts != nil {
 		s.opts = *opts
@@ -66,8 +66,8 @@ func Open(dir string, opts *Options) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("mq: opening %s: %w", dir, err), s.index.Close())
 	}
 	if !s.readOnly {
-		s.startWorker(s.retention, "mq: cannot expire messages, and will keep trying", s.applyRetention)
-		s.startWorker(s.timer, "mq: cannot deliver delayed messages, and will keep trying", s.deliverDue)
+		s.life.Repeat(s.retention, engine.Logger, "mq: cannot expire messages, and will keep trying", s.applyRetention)
+		s.life.Repeat(s.timer, engine.Logger, "mq: cannot deliver delayed messages, and will keep trying", s.deliverDue)
 	}
 	return s, nil
 }

@@ -96,11 +96,10 @@ func (in *inspector) checkDelayed(key, value []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err := in.delayed.Get(key); err != nil {
-		return ignore(err, lsm.ErrNotFound) // It was delivered meanwhile.
+	if waiting, err := in.delayed.Has(key); !waiting { // It may have been delivered meanwhile.
+		return err
 	}
-	_, err = in.delayed.Get(appendTimerKey(nil, m.DeliverAt, serial))
-	if !errors.Is(err, lsm.ErrNotFound) && (err != nil || serial < in.writer.serial) {
+	if timed, err := in.delayed.Has(appendTimerKey(nil, m.DeliverAt, serial)); err != nil || timed && serial < in.writer.serial {
 		return err
 	}
 	if in.mending {

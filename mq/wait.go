@@ -3,14 +3,13 @@ package mq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tidemark/tidemark/cq"
-	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/internal/lifetime"
 )
 
 // Wait returns once q has a message at offset, whether or not that is still live. The queue need not exist yet.
@@ -25,7 +24,7 @@ func (s *Store) Wait(ctx context.Context, q Queue, offset int64) error {
 // WaitAny is [Store.Wait] for an offset in each of many queues. It returns the queues that have reached theirs, at
 // least one, in order of topic and ID. With [ErrTopicDeleted] it returns one queue that was deleted.
 func (s *Store) WaitAny(ctx context.Context, offsets map[Queue]int64) ([]Queue, error) {
-	w := &waiter{woken: make(bell, 1)}
+	w := &waiter{woken: make(lifetime.Bell, 1)}
 	s.waiters.join(w, offsets)
 	defer s.waiters.leave(w, offsets)
 	for {
@@ -53,7 +52,7 @@ func (s *Store) findReady(offsets map[Queue]int64) (ready []Queue, err error) {
 		if next := s.index.NextOffset(q); offset < next {
 			ready = append(ready, q)
 		} else if offset > next {
-			if _, err := s.groups.Get(namedKey(deletionPrefix, q.Topic)); !errors.Is(err, lsm.ErrNotFound) {
+			if deleted, err := s.groups.Has(namedKey(deletionPrefix, q.Topic)); deleted || err != nil {
 				return []Queue{q}, cmp.Or(err, errDeleted(q))
 			}
 		}
@@ -66,7 +65,7 @@ func errDeleted(q Queue) error { return fmt.Errorf("%s: %w", describe(q), ErrTop
 
 // A waiter is one call of WaitAny.
 type waiter struct {
-	woken   bell
+	woken   lifetime.Bell
 	deleted atomic.Pointer[Queue]
 }
 
@@ -103,7 +102,7 @@ func (all *waiters) wake(records []cq.Record) {
 	defer all.mu.Unlock()
 	for i := range records {
 		for w := range all.byQueue[records[i].Queue] {
-			w.woken.ring()
+			w.woken.Ring()
 		}
 	}
 }
@@ -115,7 +114,7 @@ func (all *waiters) failTopic(topic string) {
 		for w := range waiting {
 			if q.Topic == topic {
 				w.deleted.Store(&q)
-				w.woken.ring()
+				w.woken.Ring()
 			}
 		}
 	}

@@ -65,7 +65,8 @@ func (f *indexFlags) run(ctx context.Context, c *console, args []string) error {
 		return usagef("DB must be a folder of its own, not the commit log's")
 	}
 	if f.classic != "" {
-		if f.options.ExpiredEnds, err = rocketmq.ReadExpiredEnds(ctx, f.classic, log.Start()); err != nil {
+		f.options.ExpiredEnds, err = rocketmq.ReadExpiredEnds(ctx, f.classic, log.Start())
+		if err != nil {
 			return describePathError(f.classic, err)
 		}
 	}

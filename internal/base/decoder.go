@@ -42,6 +42,14 @@ func (d *Decoder) Byte() byte {
 	return 0
 }
 
+// Uint32 reads four big-endian bytes.
+func (d *Decoder) Uint32() uint32 {
+	if data := d.Take(4); data != nil {
+		return binary.BigEndian.Uint32(data)
+	}
+	return 0
+}
+
 // Uint64 reads eight big-endian bytes.
 func (d *Decoder) Uint64() uint64 {
 	if data := d.Take(8); data != nil {

@@ -234,7 +234,8 @@ func (ix *indexer) indexFrom(ctx context.Context, from int64, thorough bool) (in
 		if len(filling) < batchRecords && m.end()-reported < 4<<20 {
 			return nil
 		}
-		if reported = m.end(); ix.opts.Progress != nil {
+		reported = m.end()
+		if ix.opts.Progress != nil {
 			ix.opts.Progress(reported-from, total)
 		}
 		return cmp.Or(handOver(), ctx.Err())
