@@ -3,9 +3,12 @@ package messages
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/mq"
 )
 
@@ -43,12 +46,19 @@ type Tail struct {
 	Start Start // nil for the oldest message
 	Tags  []string
 	Left  int64 // how many more to give; negative for all
+
+	// The queue's next offset at the last look, and the time of the message before it, if that could be read.
+	end     int64
+	endTime time.Time
 }
 
 // Advance gives the messages that have come since its last call. If some expired before it saw them,
-// that is an error.
+// or the topic was deleted, that is an error.
 func (t *Tail) Advance(ctx context.Context, store *mq.Store, visit func(mq.Message) error) error {
 	from, next, err := store.Bounds(t.Queue)
+	if err == nil {
+		err = t.checkSameQueue(store, from, next)
+	}
 	if err == nil && t.Start != nil {
 		from, err = t.Start(store, t.Queue, from, next)
 	}
@@ -68,5 +78,36 @@ func (t *Tail) Advance(ctx context.Context, store *mq.Store, visit func(mq.Messa
 		}
 	}
 	t.Start = AtOffset(next)
+	t.end = next
+	t.endTime, err = t.timeBefore(store, next)
+	return err
+}
+
+// checkSameQueue tells a queue that has grown from one that was deleted and has been filled again.
+func (t *Tail) checkSameQueue(store *mq.Store, first, next int64) error {
+	same := next >= t.end
+	if same && first < t.end {
+		endTime, err := t.timeBefore(store, t.end)
+		if err != nil {
+			return err
+		}
+		same = endTime.Equal(t.endTime)
+	}
+	if !same {
+		return fmt.Errorf("queue %d of topic %q: %w", t.Queue.ID, t.Queue.Topic, mq.ErrTopicDeleted)
+	}
 	return nil
+}
+
+// timeBefore returns the time of the message just before end, or zero if there is none.
+func (t *Tail) timeBefore(store *mq.Store, end int64) (time.Time, error) {
+	for message, err := range store.Read(t.Queue, max(end-1, 0)) {
+		if err == nil && message.Offset == end-1 {
+			return message.Time, nil
+		} else if err != nil && !errors.Is(err, cq.ErrExpired) {
+			return time.Time{}, err
+		}
+		break
+	}
+	return time.Time{}, nil
 }
