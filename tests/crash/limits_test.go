@@ -3,6 +3,7 @@ package crash
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"github.com/tidemark/tidemark/cq"
 	"github.com/tidemark/tidemark/internal/faultfs"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/mq"
+	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -134,13 +137,26 @@ func emitLargest(s *script, value []byte) {
 		commit.Rows[0].After = value
 		m.append(primary, commit)
 		m.clone()
+	case *messageModel:
+		m.publishLargest(value[:min(len(value), mq.MaxMessageBytes)])
+	case *tableModel:
+		key := bytes.Repeat([]byte("k"), table.MaxKeyBytes)
+		m.history = append(m.history, map[string]string{string(key): string(value[:min(len(value), 64<<20)])})
+		write := table.Write{Key: key, Value: []byte(m.history[m.version()][string(key)])}
+		m.emitWrite(onTable("write", primary, func(_ tableStore, t *table.Table) error {
+			_, err := t.Write([]table.Write{write})
+			return err
+		}))
+		m.clone(false)
+	default:
+		panic(fmt.Sprintf("no large data for a %T", m))
 	}
 }
 
 // Each store takes its longest names and a value far larger than its memtable, and keeps them through replay.
 func TestLargeDataSurvives(t *testing.T) {
 	value := bytes.Repeat([]byte("0123456789abcdef"), effort(2, 64, 190)<<20/16)
-	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
+	survive := func(t *testing.T, of subject, seed uint64) {
 		mem := vfs.NewMem()
 		r := &run{script: beginScript(of, seed), disk: mem}
 		emitLargest(r.script, value)
@@ -154,5 +170,7 @@ func TestLargeDataSurvives(t *testing.T) {
 		if !maps.Equal(got, r.model.facts()) {
 			t.Error("the store differs from its model")
 		}
-	})
+	}
+	forEachSubject(t, survive)
+	t.Run(tables.name, func(t *testing.T) { survive(t, tables, firstTableSeed()) })
 }

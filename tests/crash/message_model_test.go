@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -173,6 +174,16 @@ func (m *messageModel) publish(count, bodyLimit int) {
 		messages = append(messages, mq.Message{Queue: p.Queue, DeliverAt: time.Unix(1<<40, 0)})
 	}
 	m.emitWrite(on("publish", func(s messageStore) error { return s.Publish(slices.Clone(messages), p) }))
+}
+
+func (m *messageModel) publishLargest(body []byte) {
+	name := strings.Repeat("n", mq.MaxNameBytes)
+	message := mq.Message{Queue: mq.Queue{Topic: name}, Tag: name, Body: body}
+	m.queues[message.Queue] = &messageQueue{sums: []uint32{sumOf(message)}, next: 1}
+	m.positions[mq.Position{Group: name, Queue: message.Queue}] = 1
+	m.emitWrite(on("publish", func(s messageStore) error {
+		return s.Publish([]mq.Message{message}, mq.Position{Group: name, Queue: message.Queue, Next: 1})
+	}))
 }
 
 func (m *messageModel) expire() {
