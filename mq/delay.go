@@ -65,7 +65,7 @@ func (s *Store) deliverDue() (time.Duration, error) {
 func (s *Store) addDue(key []byte, now time.Time) error {
 	value, err := s.delayed.Get(key)
 	if err != nil {
-		return ignore(err, lsm.ErrNotFound) // A deleted topic leaves its timers behind.
+		return ignore(err, lsm.ErrNotFound) // A deleted topic may leave timers behind.
 	}
 	m, _, err := parseWaiting(key, value)
 	if err != nil {

@@ -18,11 +18,12 @@ const (
 	delayedFamily = "mq.delayed"
 	groupsFamily  = "mq.groups"
 
-	waitingPrefix  = 'm' // in delayedFamily: a message, by topic and serial number
-	timerPrefix    = 't' // its topic, by due time and serial number
-	serialPrefix   = 'n' // the next serial number
-	positionPrefix = 'p' // in groupsFamily: an offset, by group and queue
-	deletionPrefix = 'd' // a topic that was once deleted
+	refundPrefix   = 0xff // in batchesFamily, after the batches: the bytes of deleted messages, by address
+	waitingPrefix  = 'm'  // in delayedFamily: a message, by topic and serial number
+	timerPrefix    = 't'  // its topic, by due time and serial number
+	serialPrefix   = 'n'  // the next serial number
+	positionPrefix = 'p'  // in groupsFamily: an offset, by group and queue
+	deletionPrefix = 'd'  // a topic that was once deleted
 
 	segmentShift = 32
 	addressBytes = 8
@@ -64,18 +65,20 @@ func appendBodyKey(dst []byte, segment uint32, q Queue, offset int64) []byte {
 	return appendInt64(appendQueue(binary.BigEndian.AppendUint32(dst, segment), q), offset)
 }
 
-// topicBodies covers a topic's messages in one segment.
-func topicBodies(segment uint32, topic string) base.Span {
-	return withPrefix(appendName(binary.BigEndian.AppendUint32(nil, segment), topic))
-}
+func refundKey(address int64) []byte { return appendInt64([]byte{refundPrefix}, address) }
 
-// stampAddress gives the address that every body and batch record begins with. A malformed one never expires.
+// stampAddress gives the address that a body begins with. A malformed one never expires.
 func stampAddress(_, value []byte) (oldest, newest uint64) {
 	if len(value) < addressBytes {
 		return math.MaxUint64, math.MaxUint64
 	}
 	address := binary.BigEndian.Uint64(value)
 	return address, address
+}
+
+// stampKey gives the address that the key of a batch or a refund ends with.
+func stampKey(key, _ []byte) (oldest, newest uint64) {
+	return stampAddress(nil, key[max(len(key)-addressBytes, 0):])
 }
 
 // DeliverAt is counted from the zero time, so that the usual case takes two bytes.
@@ -109,7 +112,7 @@ func nilIfEmpty(data []byte) []byte {
 	return data
 }
 
-// A batchRecord describes the messages that joined their queues in one commit. Retention reads these and nothing else.
+// A batchRecord describes the messages that joined their queues in one commit. Retention reads these, and the refunds.
 type batchRecord struct {
 	address      int64 // of its first message
 	time         time.Time
@@ -170,4 +173,20 @@ func parsePosition(key, value []byte) (Position, error) {
 	p.Queue = Queue{Topic: readName(&k), ID: int32(k.Uint32() ^ idSignBit)}
 	d.Require(k.Done() && p.Next >= 0)
 	return p, checkDone(&d, key)
+}
+
+// getCount reads a value that is one number, which cannot be negative. An absent one is 0.
+func getCount(f *lsm.Family, key []byte) (int64, error) {
+	value, err := f.Get(key)
+	if err != nil {
+		return 0, ignore(err, lsm.ErrNotFound)
+	}
+	return parseCount(key, value)
+}
+
+func parseCount(key, value []byte) (int64, error) {
+	d := base.Decoder{Rest: value}
+	n := int64(d.Uint64())
+	d.Require(n >= 0)
+	return n, checkDone(&d, key)
 }

@@ -25,7 +25,7 @@ var (
 
 // A model is the store's rules over plain slices.
 type model struct {
-	batches   [][]Message // the live ones, with the messages of deleted topics, which still count for retention
+	batches   [][]Message // the live ones
 	queues    map[Queue][]Message
 	next      map[Queue]int64
 	positions map[Position]int64 // by a Position whose Next is 0
@@ -226,6 +226,14 @@ func (m *machine) delete(t *rapid.T) {
 	}
 	topic := drawQueue(t).Topic
 	must(t, m.store.DeleteTopic(topic))
+	var batches [][]Message
+	for _, batch := range m.want.batches {
+		batch = slices.DeleteFunc(slices.Clone(batch), func(message Message) bool { return message.Queue.Topic == topic })
+		if len(batch) > 0 {
+			batches = append(batches, batch)
+		}
+	}
+	m.want.batches = batches
 	maps.DeleteFunc(m.want.queues, func(q Queue, _ []Message) bool { return q.Topic == topic })
 	maps.DeleteFunc(m.want.next, func(q Queue, _ int64) bool { return q.Topic == topic })
 	maps.DeleteFunc(m.want.positions, func(p Position, _ int64) bool { return p.Queue.Topic == topic })

@@ -27,24 +27,38 @@ func (s *Store) Expire(maxAge time.Duration, maxBytes int64) error {
 	defer s.life.Leave()
 	s.expiring.Lock()
 	defer s.expiring.Unlock()
-	s.writing.Lock()
-	end, totalBytes := s.writer.end, s.writer.totalBytes
-	s.writing.Unlock()
-
+	end, totalBytes := s.written()
 	now, mark := time.Now(), s.index.MinPhyOffset()
-	var liveBytes int64
-	err := scan(s.batches, base.Span{Lower: appendInt64(nil, mark), Upper: appendInt64(nil, end)}, func(key, value []byte) error {
+	var refunds []batchRecord // of the deleted messages at and after the batch in hand
+	var liveBytes, deletedBytes int64
+	err := scan(s.batches, base.Span{Lower: refundKey(mark)}, func(key, value []byte) error {
+		address, _ := stampKey(key, nil)
+		size, err := parseCount(key, value)
+		refunds = append(refunds, batchRecord{address: int64(address), size: size})
+		deletedBytes += size
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = scan(s.batches, base.Span{Lower: appendInt64(nil, mark), Upper: appendInt64(nil, end)}, func(key, value []byte) error {
 		b, err := parseBatchRecord(key, value)
 		if err != nil {
 			return err
 		}
-		liveBytes = totalBytes - b.earlierBytes
+		s.expiredBytes = b.earlierBytes
+		liveBytes = totalBytes - b.earlierBytes - deletedBytes
+		size := b.size
+		for ; len(refunds) > 0 && refunds[0].address < b.address+b.size; refunds = refunds[1:] {
+			size -= refunds[0].size
+			deletedBytes -= refunds[0].size
+		}
 		tooOld := maxAge > 0 && now.Sub(b.time) > maxAge
-		tooMany := maxBytes > 0 && liveBytes > max(maxBytes, b.size)
+		tooMany := maxBytes > 0 && liveBytes > max(maxBytes, size)
 		switch {
 		case tooOld || tooMany:
 			mark = b.address + b.size
-			liveBytes -= b.size
+			liveBytes -= size
 		case maxAge == 0 || !b.time.After(now):
 			return errStop
 		}

@@ -1,6 +1,9 @@
 package mq
 
 import (
+	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,4 +63,33 @@ func TestADeletedTopicLeavesAnIdleDisk(t *testing.T) {
 	must(t, f.DeleteTopic(workloadQueue(0).Topic))
 	eventually(t, "the space is back", func() bool { return f.family(bodiesFamily).Bytes < 8000*workloadBodyBytes/4 })
 	f.wantBodies(orders, "kept")
+}
+
+func TestADeletedTopicDoesNotCountAgainstMaxBytes(t *testing.T) {
+	const rounds, keptBytes = 100, 10 * (1000 + 32 + 6)
+	f := openFixture(t, Options{Engine: lsm.Options{MemtableBytes: 2 << 20}})
+	load := newWorkload(16) // Its queues are those of two topics.
+	for range rounds {
+		f.publish(orders, slices.Repeat([]string{strings.Repeat("o", 1000)}, 10)...)
+		load.load(t, f.Store, 60)
+	}
+	must(t, errors.Join(f.DeleteTopic(workloadQueue(0).Topic), f.DeleteTopic(workloadQueue(8).Topic)))
+	for _, fit := range []int64{rounds, 70, 20} {
+		f.reopen()
+		must(t, f.Expire(0, fit*keptBytes+keptBytes/2))
+		first, next := f.bounds(orders)
+		wantEqual(t, "the messages that are kept", next-first, 10*fit)
+	}
+}
+
+func TestADeletedTopicTakesItsTimers(t *testing.T) {
+	f, due := newFixture(t), time.Now().Add(time.Hour)
+	must(t, f.Publish(append(slices.Repeat([]Message{delayedFor(audit, "deleted", due)}, pageWrites+1), delayedFor(orders, "kept", due))))
+	must(t, f.DeleteTopic(audit.Topic))
+	var topics []string
+	must(t, scan(f.delayed, withPrefix([]byte{timerPrefix}), func(_, topic []byte) error {
+		topics = append(topics, string(topic))
+		return nil
+	}))
+	wantEqual(t, "the timers' topics", topics, []string{orders.Topic})
 }

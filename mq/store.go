@@ -11,7 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/cq"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
 )
@@ -36,9 +38,10 @@ type Store struct {
 	life                             *lifetime.Lifetime
 
 	// The locks, in the order they are taken. Reads take neither.
-	expiring sync.Mutex
-	writing  sync.Mutex // guards writer
-	writer   writer
+	expiring     sync.Mutex // guards expiredBytes and the refunds
+	writing      sync.Mutex // guards writer
+	writer       writer
+	expiredBytes int64 // the part of writer.totalBytes that has expired
 
 	waiters          waiters
 	timer, retention lifetime.Bell
@@ -73,10 +76,8 @@ func Open(dir string, opts *Options) (*Store, error) {
 }
 
 func familyOptions(name string) lsm.FamilyOptions {
-	if name == bodiesFamily || name == batchesFamily {
-		return lsm.FamilyOptions{Stamp: stampAddress, LargeBlocks: name == bodiesFamily}
-	}
-	return lsm.FamilyOptions{}
+	stamps := map[string]func(key, value []byte) (oldest, newest uint64){bodiesFamily: stampAddress, batchesFamily: stampKey}
+	return lsm.FamilyOptions{Stamp: stamps[name], LargeBlocks: name == bodiesFamily}
 }
 
 func (s *Store) load() (err error) {
@@ -117,32 +118,6 @@ func (s *Store) Topics() ([]string, error) { return s.index.Topics() }
 
 // Queues returns the queues of a topic in order of ID, also those whose messages have all expired.
 func (s *Store) Queues(topic string) ([]Queue, error) { return s.index.Queues(topic) }
-
-// DeleteTopic deletes a topic's queues, its delayed messages and every group's positions in it, durably and all at
-// once. A later message starts its queue again at offset 0.
-func (s *Store) DeleteTopic(topic string) error {
-	if err := checkName("topic", topic); err != nil {
-		return fmt.Errorf("mq: %w", err)
-	}
-	return s.write(func(w *writer) error {
-		groups, err := s.Groups()
-		for _, group := range groups {
-			err = cmp.Or(err, w.deleteIfAny(s.groups, withPrefix(appendName(namedKey(positionPrefix, group), topic))))
-		}
-		for segment := segmentOf(int64(s.bodies.TideMark())); segment <= segmentOf(w.end) && err == nil; segment++ {
-			err = w.deleteIfAny(s.bodies, topicBodies(segment, topic))
-		}
-		if err := cmp.Or(err, w.deleteIfAny(s.delayed, withPrefix(namedKey(waitingPrefix, topic)))); err != nil {
-			return err
-		}
-		w.batch.Set(s.groups, namedKey(deletionPrefix, topic), nil)
-		if err := s.index.DeleteTopicWith(topic, &w.batch); err != nil {
-			return err
-		}
-		s.waiters.failTopic(topic)
-		return nil
-	})
-}
 
 // Sync makes all earlier writes survive a loss of power.
 func (s *Store) Sync() error { return s.index.Sync() }
@@ -196,4 +171,26 @@ func (s *Store) enterToWrite() error {
 		return lsm.ErrReadOnly
 	}
 	return s.life.Enter()
+}
+
+// errStop ends a scan early, with no error.
+var errStop = errors.New("stop")
+
+// scan visits the keys of f in span. The bytes hold only during the visit.
+func scan(f *lsm.Family, span base.Span, visit func(key, value []byte) error) error {
+	it, err := f.NewIter(span.Lower, span.Upper)
+	if err != nil {
+		return err
+	}
+	for err == nil && it.Next() {
+		err = visit(it.Key(), it.Value())
+	}
+	return cmp.Or(it.Close(), ignore(err, errStop))
+}
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
 }

@@ -45,7 +45,7 @@ type writer struct {
 func (s *Store) loadWriter() error {
 	w := &s.writer
 	*w = writer{end: s.index.Dispatched(), firstTimer: []byte{timerPrefix}, retainAt: math.MaxInt64, next: map[Queue]int64{}}
-	it, err := s.batches.NewIter(nil, nil)
+	it, err := s.batches.NewIter(nil, []byte{refundPrefix})
 	if err != nil {
 		return err
 	}
@@ -126,6 +126,12 @@ func (s *Store) withWriter(work func(*writer) error) error {
 	defer s.writing.Unlock()
 	defer s.writer.reset()
 	return work(&s.writer)
+}
+
+func (s *Store) written() (end, totalBytes int64) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.writer.end, s.writer.totalBytes
 }
 
 func (w *writer) reset() {

@@ -104,9 +104,11 @@ type messageQueue struct {
 	next int64
 }
 
-type messageBatch struct {
-	size   int64
-	queues []*messageQueue // Of each message. A deleted one is no longer in the model.
+type messageBatch []sizedMessage
+
+type sizedMessage struct {
+	queue mq.Queue
+	size  int
 }
 
 func newMessageModel(s *script) model {
@@ -132,6 +134,10 @@ func (m *messageModel) change() {
 	case roll < 8:
 		m.expire()
 	case roll < 13:
+		for i, batch := range m.batches {
+			m.batches[i] = slices.DeleteFunc(batch, func(message sizedMessage) bool { return message.queue.Topic == topic })
+		}
+		m.batches = slices.DeleteFunc(m.batches, func(batch messageBatch) bool { return len(batch) == 0 })
 		maps.DeleteFunc(m.queues, func(queue mq.Queue, _ *messageQueue) bool { return queue.Topic == topic })
 		maps.DeleteFunc(m.positions, func(p mq.Position, _ int64) bool { return p.Queue.Topic == topic })
 		m.emit(on("delete topic", func(s messageStore) error { return s.DeleteTopic(topic) }).thenDurable())
@@ -163,8 +169,7 @@ func (m *messageModel) publish(count, bodyLimit int) {
 		q := m.queues[queue]
 		messages[i] = mq.Message{Queue: queue, Offset: q.next, Tag: string(m.text(2)), Key: m.text(4), Body: m.text(bodyLimit)}
 		q.sums, q.next = append(q.sums, sumOf(messages[i])), q.next+1
-		batch.size += int64(len(queue.Topic) + len(messages[i].Tag) + len(messages[i].Key) + len(messages[i].Body) + 32)
-		batch.queues = append(batch.queues, q)
+		batch = append(batch, sizedMessage{queue, len(queue.Topic) + len(messages[i].Tag) + len(messages[i].Key) + len(messages[i].Body) + 32})
 	}
 	m.batches = append(m.batches, batch)
 	p := mq.Position{Group: pick(m.script, []string{"g", "h"}), Queue: messages[0].Queue}
@@ -192,14 +197,15 @@ func (m *messageModel) expire() {
 	}
 	gone := len(m.batches) - 1 - m.random.IntN(len(m.batches)/2)
 	for _, batch := range m.batches[:gone] {
-		for _, q := range batch.queues {
+		for _, message := range batch {
+			q := m.queues[message.queue]
 			q.sums = q.sums[1:]
 		}
 	}
 	m.batches = m.batches[gone:]
 	var maxBytes int64
-	for _, batch := range m.batches {
-		maxBytes += batch.size
+	for _, message := range slices.Concat(m.batches...) {
+		maxBytes += int64(message.size)
 	}
 	m.emit(on("expire", func(s messageStore) error { return s.Expire(0, maxBytes) }).thenDurable())
 }
