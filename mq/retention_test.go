@@ -2,12 +2,16 @@ package mq
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/faultfs"
 	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/vfs"
 )
 
 func TestMaxAgeEmptiesAnIdleStore(t *testing.T) {
@@ -92,4 +96,39 @@ func TestADeletedTopicTakesItsTimers(t *testing.T) {
 		return nil
 	}))
 	wantEqual(t, "the timers' topics", topics, []string{orders.Topic})
+}
+
+func TestTinyFlushesAreJoined(t *testing.T) {
+	const flushes = 120
+	f, load := openFixture(t, Options{Engine: lsm.Options{MemtableBytes: 4 << 10}}), newWorkload(8)
+	for range flushes {
+		load.load(t, f.Store, 1)
+		must(t, f.Flush())
+	}
+	f.settle()
+	if got := f.family(bodiesFamily).Files; got > flushes/8 {
+		t.Errorf("%d sstables after %d flushes of 1 KiB", got, flushes)
+	}
+}
+
+func TestALowerLimitFreesAFullDisk(t *testing.T) {
+	for _, queues := range []int{1000, 20_000} {
+		t.Run(fmt.Sprint(queues), func(t *testing.T) {
+			disk := faultfs.New(vfs.NewMem())
+			f, load := openFixture(t, Options{Engine: lsm.Options{FS: disk, MemtableBytes: 4 << 20}}), newWorkload(queues)
+			load.load(t, f.Store, 30_000)
+			f.settle()
+			disk.SetFreeBytes(0)
+			wantError(t, f.Publish(messagesOf(orders, "refused")), syscall.ENOSPC)
+			wantError(t, f.Close(), syscall.ENOSPC)
+			f.options.MaxBytes = 1 << 20
+			f.open()
+			eventually(t, "the space is back", func() bool {
+				must(t, f.Err())
+				return f.family(bodiesFamily).Bytes < 4<<20 && f.Metrics().PendingJobs == 0
+			})
+			f.publish(orders, "new")
+			f.wantBodies(orders, "new")
+		})
+	}
 }

@@ -59,7 +59,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	}
 	engine := s.opts.Engine
 	s.readOnly = engine.ReadOnly || engine.Peek
-	engine.Family = familyOptions
+	engine.Family = s.familyOptions
 	engine.SyncWrites = false // Store.write syncs after it has let the next writer in.
 	var err error
 	if s.index, err = cq.Open(dir, &cq.Options{Engine: engine}); err != nil {
@@ -75,9 +75,13 @@ func Open(dir string, opts *Options) (*Store, error) {
 	return s, nil
 }
 
-func familyOptions(name string) lsm.FamilyOptions {
+func (s *Store) familyOptions(name string) lsm.FamilyOptions {
 	stamps := map[string]func(key, value []byte) (oldest, newest uint64){bodiesFamily: stampAddress, batchesFamily: stampKey}
-	return lsm.FamilyOptions{Stamp: stamps[name], LargeBlocks: name == bodiesFamily}
+	var policy compaction.Leveled
+	if budget := s.opts.Engine.MemtableBytes; 0 < budget && budget < 1<<20 {
+		policy.TableBytes = 256 << 10 // Segments never overlap, so each tiny flush would stay an sstable.
+	}
+	return lsm.FamilyOptions{Policy: policy, Stamp: stamps[name], LargeBlocks: name == bodiesFamily}
 }
 
 func (s *Store) load() (err error) {
