@@ -96,15 +96,15 @@ func TestIngestedFilesAreNewerThanAllElse(t *testing.T) {
 
 func TestIngestedValuesExpireByTheFamilysStamps(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{Stamp: stampNumber})
+	must(t, f.Ingest(f.inputs("z=2")...))
 	must(t, f.RaiseTideMark(5))
+	f.s.settle()
+	if left := f.s.files(".sst"); len(left) > 0 || !f.s.log.has("reason=drop") {
+		t.Errorf("%q are left, or the expired copy was not dropped unread", left)
+	}
 	must(t, f.Ingest(f.inputs("a=1 b=9", "c=7")...))
 	f.s.settle()
 	f.expect("b=9 c=7", "a")
-	must(t, f.RaiseTideMark(10))
-	f.s.settle()
-	if left := f.s.files(".sst"); len(left) > 0 || !f.s.log.has("reason=drop") {
-		t.Errorf("after all has expired, %q are left, or no sstable was dropped unread", left)
-	}
 }
 
 func TestALargeFileIsCutIntoSSTables(t *testing.T) {
