@@ -14,6 +14,12 @@ import (
 	"github.com/tidemark/tidemark/sstable"
 )
 
+const (
+	// maxListedKeyBytes bounds the list of an Ingest's keys that transactions are checked against.
+	maxListedKeyBytes = 1 << 20
+	bytesPerListedKey = 64 // Beside the key itself.
+)
+
 // Ingest adds the contents of files from [sstable.Writer] to the family, all or none, and durably. They are
 // newer than all that it holds, and each file is newer than those before it. The paths are on [Options.FS].
 //
@@ -53,7 +59,7 @@ func (f *Family) Ingest(paths ...string) error {
 		return err
 	}
 	in.spans = base.Coalesce(in.spans)
-	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: in.spans}, func() error {
+	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: in.written()}, func() error {
 		return db.flusher.withSlot(f.life, in.install)
 	})
 }
@@ -63,7 +69,26 @@ type ingestion struct {
 	family *Family
 	output *runs.Output
 	runs   []shape.Run // Oldest first.
-	spans  []base.Span
+	spans  []base.Span // The files' bounds.
+
+	listed   []base.Span // Their deleted ranges, and their keys until keyBytes passes maxListedKeyBytes.
+	keyBytes int64
+}
+
+func (in *ingestion) list(key []byte) {
+	in.keyBytes += int64(len(key) + bytesPerListedKey)
+	if in.keyBytes <= maxListedKeyBytes {
+		next := base.Successor(key)
+		in.listed = append(in.listed, base.Span{Lower: next[:len(key)], Upper: next})
+	}
+}
+
+// written returns what the files change, or all within their bounds if they have too many keys to list.
+func (in *ingestion) written() []base.Span {
+	if in.keyBytes > maxListedKeyBytes {
+		return in.spans
+	}
+	return base.Coalesce(in.listed)
 }
 
 // copyFile rewrites a file, rather than linking it: its stamps may be wrong, and its owner may change it.
@@ -92,6 +117,7 @@ func (in *ingestion) copyFile(path string) error {
 		}
 		builder.DeletedRanges = append(builder.DeletedRanges, base.Span{Lower: lower, Upper: upper})
 	}
+	in.listed = append(in.listed, builder.DeletedRanges...)
 	ended := f.life.Done()
 	err = r.Verify(func(key []byte, parts [][]byte, kind sstable.Kind) error {
 		select {
@@ -102,6 +128,7 @@ func (in *ingestion) copyFile(path string) error {
 		if err := f.checkEntry(key, parts, kind); err != nil {
 			return err
 		}
+		in.list(key)
 		return builder.Add(key, parts, kind)
 	})
 	if err != nil {

@@ -210,14 +210,24 @@ func TestIngestBesideWritersAndJobs(t *testing.T) {
 
 func TestIngestConflictsWithTransactionsThatReadItsKeys(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{})
-	for key, want := range map[string]error{"b": lsm.ErrTxnConflict, "m": nil} {
-		txn, err := f.s.Begin()
-		must(t, err)
-		_, _ = txn.Get(f.Family, []byte(key)) // Found or not, it was read.
-		txn.Set(f.Family, []byte("n"), nil)
-		must(t, f.Ingest(f.inputs("b=1", "x=1")...))
-		if err := txn.Commit(); !errors.Is(err, want) {
-			t.Errorf("having read %s: %v, want %v", key, err, want)
+	few := []string{"b=1 -d f..h k=1", "x=1"}
+	tooManyToList := []string{"a" + strings.Repeat(".a", lsm.MaxKeyBytes/2-1) + "=1 k=1", "x=1"}
+	for _, c := range []struct {
+		files           []string
+		written, others string
+	}{{few, "b d f g k x", "a c e h m z"}, {tooManyToList, "k x", "m z"}} {
+		readers := map[string]within{}
+		for _, key := range strings.Fields(c.written + " " + c.others) {
+			readers[key] = f.begin()
+			lookUp(t, readers[key], key)
+			readers[key].set("n", "1")
+		}
+		must(t, f.Ingest(f.inputs(c.files...)...))
+		for _, key := range strings.Fields(c.written) {
+			wantError(t, readers[key].Commit(), lsm.ErrTxnConflict)
+		}
+		for _, key := range strings.Fields(c.others) {
+			must(t, readers[key].Commit())
 		}
 	}
 }
