@@ -299,6 +299,27 @@ func TestAPeekWithTooFewDescriptorsSaysToTryAgain(t *testing.T) {
 	must(t, errorOf(peeked.Get([]byte("11"))))
 }
 
+// A writer that restarts after a crash numbers its files from the highest that is left.
+func TestAPeekTakesNoNewFileForTheOldOneOfItsName(t *testing.T) {
+	f := manyFiles(t)
+	holding, err := f.s.peek(0)
+	must(t, err)
+	defer holding.Close()
+	lacking, err := f.s.peek(6)
+	must(t, err)
+	defer lacking.Close()
+	old := f.s.files(".sst")
+	f.compact()
+	for _, path := range old {
+		f.s.putFile(path, sstableOf(t, "another=file with=others"))
+	}
+	wantError(t, lacking.Verify(context.Background()), lsm.ErrTryAgain)
+	must(t, holding.Checkpoint("copy"))
+	copied, err := lsm.Open("copy", &lsm.Options{FS: f.s.mem, ReadOnly: true})
+	must(t, err)
+	must(t, errors.Join(copied.Verify(context.Background()), copied.Close()))
+}
+
 func TestAPeekMakesDoWithTheDescriptorsThatItGets(t *testing.T) {
 	f := manyFiles(t)
 	disk := faultfs.New(f.s.mem)

@@ -89,10 +89,40 @@ func (h *Held) Open(path string) (vfs.File, error) {
 		return borrowedFile{file}, nil
 	}
 	file, err := h.FS.Open(path)
+	if err == nil && h.infos[path] != nil {
+		if err = h.checkSame(path, path); err != nil {
+			_ = file.Close() // Nothing was written through it.
+			file = nil
+		}
+	}
 	if errors.Is(err, fs.ErrNotExist) && h.infos[path] != nil {
 		return nil, fmt.Errorf("the writer has deleted %s, which there was no descriptor to keep; %w", path, base.ErrTryAgain)
 	}
 	return file, err
+}
+
+// Link implements [vfs.FS]. It fails for a file that was added and has since been replaced.
+func (h *Held) Link(from, to string) error {
+	if err := h.FS.Link(from, to); err != nil || h.infos[from] == nil {
+		return err
+	}
+	if err := h.checkSame(from, to); err != nil {
+		return errors.Join(err, h.FS.Remove(to))
+	}
+	return nil
+}
+
+// checkSame gives fs.ErrNotExist unless the file now at path is the one that was added. A writer that
+// restarts after a crash can use the number of a deleted file again.
+func (h *Held) checkSame(added, path string) error {
+	now, err := h.FS.Stat(path)
+	if err != nil {
+		return err
+	}
+	if then := h.infos[added]; now.Size() != then.Size() || !now.ModTime().Equal(then.ModTime()) {
+		return fs.ErrNotExist
+	}
+	return nil
 }
 
 type borrowedFile struct{ vfs.File }
