@@ -34,6 +34,7 @@ type peek struct {
 	*files.Held
 	dir    string
 	walEnd uint64
+	closed bool         // By its last writer, who synced it all.
 	sync   func() error // Runs once, since the moment never changes.
 }
 
@@ -107,7 +108,8 @@ func (p *peek) take(maxOpenFiles int) error {
 	if err := p.holdSSTables(state, maxOpenFiles); err != nil {
 		return err
 	}
-	if state.Closed {
+	p.closed = state.Closed
+	if p.closed {
 		if err := p.holdManifestCopy(manifests); err != nil {
 			return err
 		}
@@ -221,6 +223,9 @@ func (db *DB) syncPeek() error {
 		return err
 	}
 	defer db.life.Leave()
+	if db.peek.closed {
+		return nil
+	}
 	err := db.peek.sync()
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
 		return fmt.Errorf("%w, and the system lets no reader sync: %w", ErrReadOnly, err)

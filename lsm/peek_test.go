@@ -382,6 +382,22 @@ func TestSyncMakesAPeekDurable(t *testing.T) {
 	f.s.family("f").expect("a=1 b=2")
 }
 
+func TestAPeekOfAClosedDatabaseIsDurableOnAReadOnlyDisk(t *testing.T) {
+	f := openFamily(t, lsm.FamilyOptions{})
+	f.write("a=1")
+	f.s.close()
+	disk := faultfs.New(f.s.mem)
+	disk.SetHook(func(op faultfs.Op) error {
+		if op.Kind.Mutates() {
+			return syscall.EROFS
+		}
+		return nil
+	})
+	db, err := lsm.Open(storeDir, &lsm.Options{FS: disk, Peek: true})
+	must(t, err)
+	must(t, errors.Join(db.Sync(), db.Close()))
+}
+
 func TestOpenCanInsistOnADatabase(t *testing.T) {
 	mem := vfs.NewMem()
 	must(t, mem.Mkdir("empty"))
