@@ -21,8 +21,8 @@ type Metrics struct {
 	// WritesStopped is set once a failure has stopped writes until the next Open. [DB.Err] says which.
 	WritesStopped bool
 
-	// Snapshots is how many are open. With iterators, they pin what would otherwise be freed.
-	Snapshots                             int
+	// Snapshots and Transactions are how many are open. With iterators, they pin what would otherwise be freed.
+	Snapshots, Transactions               int
 	PinnedTableBytes, PinnedMemtableBytes int64
 
 	AppliedBytes int64 // of batches
@@ -72,7 +72,7 @@ func (db *DB) Metrics() Metrics {
 	m := Metrics{
 		PendingJobs: db.pendingJobs(), WritesStopped: db.dir.Err() != nil, BackgroundErrors: db.dir.Errors(),
 		MemtableBytes: db.budget.Bytes(), WALBytes: db.wal.Bytes(), OpenFiles: db.dir.Descriptors.Len(),
-		Snapshots: int(db.snapshots.Load()), PinnedMemtableBytes: db.views.RetiredBytes(),
+		Snapshots: int(db.snapshots.Load()), Transactions: db.committer.OpenTxns(), PinnedMemtableBytes: db.views.RetiredBytes(),
 		AppliedBytes: db.committer.AppliedBytes(), Syncs: db.wal.Syncs(),
 		Flushes: db.flushes.Load(), Compactions: db.compactions.Load(),
 	}

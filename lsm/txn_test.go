@@ -198,7 +198,11 @@ func TestATxnLeftOpenFailsAndLetsGo(t *testing.T) {
 	}
 	young := f.begin()
 	must(t, errorOf(old.Get([]byte("a"))))
+	before := f.s.Metrics().Transactions
 	must(t, f.Delete(key))
+	if after := f.s.Metrics().Transactions; before != 2 || after != 1 {
+		t.Errorf("the metrics count %d transactions and then %d, want 2 and 1", before, after)
+	}
 	wantError(t, errorOf(old.Get([]byte("a"))), lsm.ErrTooLarge, "left open", "64 MiB")
 	young.set("b", "3")
 	must(t, young.Commit())

@@ -66,6 +66,8 @@ func databaseSeries() []series[lsm.Metrics] {
 			func(m *lsm.Metrics) float64 { return float64(m.OpenFiles) }},
 		{gauge, named("snapshots", "Snapshots that are open."),
 			func(m *lsm.Metrics) float64 { return float64(m.Snapshots) }},
+		{gauge, named("transactions", "Transactions that are open."),
+			func(m *lsm.Metrics) float64 { return float64(m.Transactions) }},
 		{gauge, named("pending_jobs", "Families that are being compacted, or wait for a worker."),
 			func(m *lsm.Metrics) float64 { return float64(m.PendingJobs) }},
 	}

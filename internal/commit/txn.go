@@ -40,6 +40,9 @@ func (c *Committer) Begin(t *Txn) { c.history.begin(t) }
 // End releases what a transaction holds. It may be called again.
 func (c *Committer) End(t *Txn) { c.history.end(t) }
 
+// OpenTxns returns how many transactions have begun and not ended.
+func (c *Committer) OpenTxns() int { return int(c.history.open.Load()) }
+
 // Err returns why the transaction has ended, or nil.
 func (t *Txn) Err() error {
 	if t.checked.Load() == nil {
