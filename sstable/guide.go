@@ -37,7 +37,7 @@ type piecePlace struct {
 func appendGuide(dst, meta []byte) ([]byte, bool) {
 	d := base.Decoder{Rest: meta}
 	var h head
-	h.parse(&d)
+	h.parseHead(&d)
 	headBytes := len(meta) - len(d.Rest)
 	dst = binary.AppendUvarint(dst, uint64(headBytes))
 	dst = binary.AppendUvarint(dst, uint64(base.Checksum(0, meta[:headBytes])))

@@ -16,7 +16,7 @@ type head struct {
 	blocks        int
 }
 
-func (h *head) append(dst []byte) []byte {
+func (h *head) appendHead(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(h.props.Entries))
 	dst = binary.AppendUvarint(dst, uint64(h.props.Deletes))
 	dst = base.AppendSpan(dst, h.props.bounds())
@@ -32,8 +32,8 @@ func (h *head) append(dst []byte) []byte {
 	return binary.AppendUvarint(dst, uint64(h.blocks))
 }
 
-// parse leaves the deleted ranges pointing into the decoder's bytes.
-func (h *head) parse(d *base.Decoder) {
+// parseHead leaves the deleted ranges pointing into the decoder's bytes.
+func (h *head) parseHead(d *base.Decoder) {
 	p := &h.props
 	p.Entries = int64(d.UvarintUpTo(1 << 62))
 	p.Deletes = int64(d.UvarintUpTo(uint64(p.Entries)))

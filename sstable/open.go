@@ -84,7 +84,7 @@ func (r *Reader) useGuide(f footer, metaEnd int64, stored []byte) bool {
 
 func (r *Reader) useHead(stored []byte) error {
 	d := base.Decoder{Rest: stored}
-	r.head.parse(&d)
+	r.parseHead(&d)
 	if !d.Done() || r.blocks != r.guide.start(len(r.guide.pieces)).blockEnd {
 		return r.badMeta(r.metaOffset)
 	}

@@ -194,7 +194,7 @@ func (w *Writer) finish() error {
 	w.props.Stamps = w.stamps.quantiles()
 
 	metaOffset, from := w.offset(), len(w.unwritten)
-	w.unwritten = appendBloom(append(w.head.append(w.unwritten), w.index...), w.hashes)
+	w.unwritten = appendBloom(append(w.appendHead(w.unwritten), w.index...), w.hashes)
 	meta := w.unwritten[from:]
 	if len(meta) > maxMetaBytes {
 		return base.TooLarge("sstable index", len(meta), maxMetaBytes)
