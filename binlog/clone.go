@@ -114,7 +114,7 @@ func (c *clone) run(from Source) (err error) {
 }
 
 func (c *clone) fetchLocal(source *Log) error {
-	e, err := source.startExport(c.task, c.have)
+	e, err := source.startExport(c.task, c.have, allVectors)
 	if err != nil {
 		source.annotate(&err)
 		return err
@@ -162,11 +162,11 @@ func checkFloor(held rangeSet, floor, sourceFloor uint64) error {
 	return nil
 }
 
-func (c *clone) marks(id commitID, m deleteVector) error {
+func (c *clone) deleteVector(id commitID, vector deleteVector) error {
 	if err := context.Cause(c.task); err != nil {
 		return err
 	}
-	return c.installer.vectors.add(id, m)
+	return c.installer.vectors.add(id, vector)
 }
 
 func (c *clone) table(t *offer) error {

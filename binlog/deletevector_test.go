@@ -5,9 +5,6 @@ import (
 	"testing"
 )
 
-// marks is the name that forged_test.go uses.
-type marks = deleteVector
-
 func FuzzDeleteVector(f *testing.F) {
 	f.Add(deleteVector{0, 1, 300, MaxCommitRows - 1}.appendTo(nil))
 	f.Add([]byte{recordFormat, 0xff, 0xff, 0xff, 0x7f})

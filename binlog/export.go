@@ -33,14 +33,32 @@ func (path fileSource) Export(context.Context, []Range) (io.ReadCloser, error) {
 	return file, nil
 }
 
-// Export returns a checksummed stream of the versions that are not in have, with the marks of every
-// version and the floor. Saved to a file, it is a backup, which [FileSource] reads.
+// Export returns a checksummed stream of the versions that are not in have, with the floor and every
+// version's delete vector. Saved to a file, it is a backup, which [FileSource] reads.
 //
-// The stream shows the log as it is when Export returns, and all of that is synced. It keeps that snapshot's files until it is
-// read to its end or closed, or ctx ends.
-func (l *Log) Export(ctx context.Context, have []Range) (_ io.ReadCloser, err error) {
+// The stream shows the log as it is when Export returns, and all of that is synced. It keeps that snapshot's
+// files until it is read to its end or closed, or ctx ends.
+func (l *Log) Export(ctx context.Context, have []Range) (io.ReadCloser, error) {
+	return l.export(ctx, have, allVectors)
+}
+
+// ExportMissing is [Log.Export] without the delete vectors of the versions in have, so that it costs only what
+// the receiver lacks. It is for a log whose rows are marked as they are appended, and never later.
+func (l *Log) ExportMissing(ctx context.Context, have []Range) (io.ReadCloser, error) {
+	return l.export(ctx, have, offeredVectors)
+}
+
+// vectorScope says which versions' delete vectors an export sends.
+type vectorScope int
+
+const (
+	allVectors vectorScope = iota
+	offeredVectors
+)
+
+func (l *Log) export(ctx context.Context, have []Range, scope vectorScope) (_ io.ReadCloser, err error) {
 	defer l.annotate(&err)
-	e, err := l.startExport(ctx, have)
+	e, err := l.startExport(ctx, have, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -83,13 +101,14 @@ type export struct {
 	*view
 	task    context.Context
 	done    func()
+	scope   vectorScope
 	opening opening
 	pieces  []piece
 	buffer  []byte
 }
 
-func (l *Log) startExport(ctx context.Context, have []Range) (_ *export, err error) {
-	e := &export{}
+func (l *Log) startExport(ctx context.Context, have []Range, scope vectorScope) (_ *export, err error) {
+	e := &export{scope: scope}
 	if e.task, e.done, err = l.store.startTask(ctx); err != nil {
 		return nil, err
 	}
@@ -169,8 +188,14 @@ func (e *export) sendTo(to sink) error {
 	if err := to.open(&e.opening); err != nil {
 		return err
 	}
-	if err := e.eachMarks(to.marks); err != nil {
-		return err
+	withVectors := e.opening.offered
+	if e.scope == allVectors {
+		withVectors = rangeSet{{e.floor, maxVersion}}
+	}
+	for _, r := range withVectors {
+		if err := e.eachVector(r, to.deleteVector); err != nil {
+			return err
+		}
 	}
 	var previous piece
 	for _, p := range e.pieces {

@@ -22,13 +22,13 @@ type entry struct{ key, value []byte }
 
 // forgery is the parts of a stream with one table.
 type forgery struct {
-	version        uint32
-	opening, marks []byte
-	head           []byte
-	entries        []entry
-	kind           sstable.Kind
-	stamp          base.Stamp
-	tombstone      *base.Span
+	version          uint32
+	opening, vectors []byte
+	head             []byte
+	entries          []entry
+	kind             sstable.Kind
+	stamp            base.Stamp
+	tombstone        *base.Span
 }
 
 // honest returns a stream of versions 1 and 2, where row 0 of version 2 is marked.
@@ -42,7 +42,7 @@ func honest() *forgery {
 		e.encode(&Commit{Time: time.Unix(1, 0), Rows: []Row{{Op: Insert, Key: []byte("k")}, {Op: Delete, Before: make([]byte, 150*version)}}})
 		f.entries = append(f.entries,
 			entry{versionKey(version), e.values[e.groups[0].end:]}, entry{append(versionKey(version), 0, 0, 0, 0), e.values[:e.groups[0].end]})
-		f.marks = base.AppendBytes(nil, marks{0}.appendTo(binary.BigEndian.AppendUint64([]byte{2}, uint64(e.header.digest))))
+		f.vectors = base.AppendBytes(nil, deleteVector{0}.appendTo(binary.BigEndian.AppendUint64([]byte{2}, uint64(e.header.digest))))
 	}
 	return f
 }
@@ -66,7 +66,7 @@ func (f *forgery) table() []byte {
 func (f *forgery) stream() rawSource {
 	stream := bytes.NewBuffer(preamble(f.version))
 	w := newFrameWriter(stream)
-	for _, section := range [][]byte{f.opening, f.marks, slices.Concat(f.head, f.table())} {
+	for _, section := range [][]byte{f.opening, f.vectors, slices.Concat(f.head, f.table())} {
 		_, _ = w.Write(section) // A bytes.Buffer does not fail.
 		_ = w.endSection()
 	}
@@ -117,9 +117,9 @@ func TestAForgedStreamInstallsNothing(t *testing.T) {
 		"offers less than sent":  open(opening{floor: 1, offered: rangeSet{{1, 1}}}),
 		"an endless witness":     open(opening{floor: 1, offered: both, witnesses: []witness{{Range: Range{1, maxVersion}}}}),
 		"an origin not expired":  open(opening{floor: 1, offered: both, lastExpired: versionOrigin{version: 1}}),
-		"endless marks":          func(f *forgery) { f.marks = binary.AppendUvarint(nil, 1<<40) },
-		"marks cut short":        func(f *forgery) { f.marks = f.marks[:len(f.marks)-1] },
-		"marks of version 0":     func(f *forgery) { f.marks[1] = 0 },
+		"endless vectors":        func(f *forgery) { f.vectors = binary.AppendUvarint(nil, 1<<40) },
+		"vectors cut short":      func(f *forgery) { f.vectors = f.vectors[:len(f.vectors)-1] },
+		"vectors of version 0":   func(f *forgery) { f.vectors[1] = 0 },
 		"an unknown flag":        func(f *forgery) { f.head[17] = 4 },
 		"a table of other range": func(f *forgery) { f.head[15] = 1 },
 		"no table":               func(f *forgery) { f.entries = nil },
@@ -159,10 +159,10 @@ func FuzzExportStream(f *testing.F) {
 // FuzzExportContents gets past the checksums, by making them itself.
 func FuzzExportContents(f *testing.F) {
 	seed := honest()
-	f.Add(seed.opening, seed.marks, seed.head, seed.entries[2].value, seed.entries[3].key, seed.entries[3].value)
-	f.Fuzz(func(t *testing.T, opening, marks, head, header, key, group []byte) {
+	f.Add(seed.opening, seed.vectors, seed.head, seed.entries[2].value, seed.entries[3].key, seed.entries[3].value)
+	f.Fuzz(func(t *testing.T, opening, vectors, head, header, key, group []byte) {
 		forged := honest()
-		forged.opening, forged.marks, forged.head = opening, marks, head
+		forged.opening, forged.vectors, forged.head = opening, vectors, head
 		forged.entries[2].value, forged.entries[3] = header, entry{key, group}
 		wantNamedCause(t, forged.stream())
 	})

@@ -29,7 +29,7 @@ func (s *vectorSpool) add(id commitID, m deleteVector) error {
 		}
 		s.file = file
 	}
-	return s.writer.marks(id, m)
+	return s.writer.deleteVector(id, m)
 }
 
 // store writes the delete vectors to the log, a batch at a time so that appends get their turn.

@@ -34,7 +34,7 @@ const (
 // stream's writer and a clone are sinks, so a clone from a local log needs no stream.
 type sink interface {
 	open(o *opening) error
-	marks(id commitID, m deleteVector) error
+	deleteVector(id commitID, vector deleteVector) error
 	table(t *offer) error
 }
 
@@ -59,7 +59,7 @@ func preamble(version uint32) []byte {
 // so the caller ends the last.
 type streamWriter struct {
 	*frameWriter
-	marked uint64 // the version of the last delete vectors
+	marked uint64 // the version of the last delete vector
 }
 
 func newStreamWriter(to io.Writer) *streamWriter {
@@ -76,10 +76,10 @@ func (w *streamWriter) open(o *opening) error {
 	return w.endSection()
 }
 
-func (w *streamWriter) marks(id commitID, m deleteVector) error {
+func (w *streamWriter) deleteVector(id commitID, vector deleteVector) error {
 	record := binary.BigEndian.AppendUint64(binary.AppendUvarint(nil, id.version-w.marked), uint64(id.digest))
 	w.marked = id.version
-	_, err := w.Write(base.AppendBytes(nil, m.appendTo(record)))
+	_, err := w.Write(base.AppendBytes(nil, vector.appendTo(record)))
 	return err
 }
 
@@ -112,7 +112,7 @@ func readStream(from io.Reader, to sink) error {
 		return err
 	}
 	r.nextSection()
-	if err := readVectors(r, to.marks); err != nil {
+	if err := readVectors(r, to.deleteVector); err != nil {
 		return err
 	}
 	for _, due := range o.offered {
