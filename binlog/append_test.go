@@ -92,29 +92,10 @@ func TestAppendsInOppositeOrdersDoNotDeadlock(t *testing.T) {
 
 func TestDurableReadsShowOnlyWhatSurvivesPowerLoss(t *testing.T) {
 	r := newReplica(t).fill(1, 2, 0)
-	durable := func(versions binlog.Range) (last uint64, err error) {
-		for c, err := range r.ReadDurable(versions, binlog.Detail) {
-			if err != nil {
-				return last, err
-			}
-			last = c.Version
-		}
-		return last, nil
-	}
-	wantDurable := func(versions binlog.Range, want uint64) {
-		t.Helper()
-		last, err := durable(versions)
-		must(t, err)
-		wantEqual(t, last, want)
-	}
-	wantDurable(everything, 0)
+	wantEqual(t, len(r.DurableVersions()), 0)
 	must(t, r.store.Sync())
 	r.put(usual(5), usual(3), usual(4))
-	wantDurable(everything, 2)
-	wantDurable(span(3, 0), 0)
 	wantEqual(t, r.DurableVersions(), []binlog.Range{span(1, 2)})
-	_, err := durable(span(1, 4))
-	wantIs(t, err, binlog.ErrMissingVersion, "3 is not yet synced")
 
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
@@ -125,10 +106,10 @@ func TestDurableReadsShowOnlyWhatSurvivesPowerLoss(t *testing.T) {
 	r.put(usual(6))
 	must(t, errors.Join(r.store.Flush(), <-waited))
 	r.put(usual(7))
-	wantDurable(everything, 6)
+	wantEqual(t, r.DurableVersions(), []binlog.Range{span(1, 6)})
 	r.losePower(0)
 	r.wantUsual(span(1, 6))
-	wantDurable(everything, 6)
+	wantEqual(t, r.DurableVersions(), []binlog.Range{span(1, 6)})
 }
 
 func TestAResetIsDoneOrNotBegunAfterPowerLoss(t *testing.T) {

@@ -3,18 +3,10 @@ package binlog
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/tidemark/tidemark/lsm"
 )
-
-// ReadDurable is [Log.Read] of only the commits that a power cut cannot take back. With Last 0 it stops
-// before the first that is not yet synced. Any other range that includes one gives [ErrMissingVersion].
-func (l *Log) ReadDurable(r Range, m Mode) iter.Seq2[Change, error] {
-	return l.changes(r, m, l.resolveDurable)
-}
 
 // syncPeeked makes all commits durable under Peek, which cannot tell which of them the writer has synced.
 func (s *Store) syncPeeked() error {
@@ -22,23 +14,6 @@ func (s *Store) syncPeeked() error {
 		return nil
 	}
 	return s.Sync()
-}
-
-// resolveDurable is the resolver that allows the synced versions. The caller holds l.mu.
-func (l *Log) resolveDurable(asked Range, held rangeSet, floor uint64) (Range, error) {
-	r, err := resolve(asked, held, floor)
-	if err = firstError(err, l.store.syncPeeked()); err != nil {
-		return r, err
-	}
-	l.unsynced.forget(l.store.db.Durable())
-	first, found := l.unsynced.firstIn(r)
-	switch {
-	case !found:
-		return r, nil
-	case asked.Last == 0:
-		return Range{r.First, first.version - 1}, nil
-	}
-	return r, fmt.Errorf("%w: %d is not yet synced", ErrMissingVersion, first.version)
 }
 
 // DurableVersions is [Log.Versions] without the commits that a power cut could take back.
@@ -67,7 +42,7 @@ func (l *Log) WaitDurable(ctx context.Context, version uint64) (err error) {
 		return err
 	}
 	l.mu.Lock()
-	commit, found := l.unsynced.firstIn(Range{version, version})
+	commit, found := l.unsynced.find(version)
 	l.mu.Unlock()
 	if !found {
 		return l.store.syncPeeked()
@@ -105,21 +80,17 @@ func (u *unsyncedVersions) forget(durable lsm.Receipt) {
 	}
 }
 
-// firstIn returns the commit with the lowest version in r.
-func (u *unsyncedVersions) firstIn(r Range) (first unsyncedCommit, found bool) {
-	candidates := u.commits
-	if !u.shuffled {
-		at, _ := slices.BinarySearchFunc(candidates, r.First, func(c unsyncedCommit, version uint64) int {
-			return cmp.Compare(c.version, version)
-		})
-		candidates = candidates[at:min(at+1, len(candidates))]
+// find returns a version's commit.
+func (u *unsyncedVersions) find(version uint64) (unsyncedCommit, bool) {
+	at, found := slices.BinarySearchFunc(u.commits, version, func(c unsyncedCommit, version uint64) int {
+		return cmp.Compare(c.version, version)
+	})
+	if u.shuffled {
+		at = slices.IndexFunc(u.commits, func(c unsyncedCommit) bool { return c.version == version })
+		found = at >= 0
 	}
-	for _, c := range candidates {
-		if c.version >= r.First && c.version <= r.Last {
-			first = c
-			found = true
-			r.Last = c.version
-		}
+	if !found {
+		return unsyncedCommit{}, false
 	}
-	return first, found
+	return u.commits[at], true
 }

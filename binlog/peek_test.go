@@ -17,11 +17,6 @@ func TestAPeekShowsAsDurableOnlyWhatIs(t *testing.T) {
 	for _, ask := range []func(*binlog.Log){
 		func(log *binlog.Log) { wantEqual(t, log.DurableVersions(), []binlog.Range{span(1, 1)}) },
 		func(log *binlog.Log) { must(t, log.WaitDurable(ctx, 1)) },
-		func(log *binlog.Log) {
-			for _, err := range log.ReadDurable(span(1, 1), 0) {
-				must(t, err)
-			}
-		},
 	} {
 		disk := vfs.NewMem()
 		openReplica(t, disk, "db", compaction.Tiered{}).put(usual(1))

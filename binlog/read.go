@@ -42,15 +42,10 @@ func (m Mode) String() string {
 //
 // Rows without a key pass through. A Truncate discards what came before it, and is given first.
 // MinDelta reads the range twice, and keeps each key and its first Before in memory.
-func (l *Log) Read(r Range, m Mode) iter.Seq2[Change, error] { return l.changes(r, m, resolve) }
-
-// A resolver fills in a range's open ends, and checks that it may be read. It may return an inverted range.
-type resolver func(r Range, held rangeSet, floor uint64) (Range, error)
-
-func (l *Log) changes(r Range, m Mode, resolve resolver) iter.Seq2[Change, error] {
+func (l *Log) Read(r Range, m Mode) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		more := true
-		err := l.read(r, m, resolve, func(c *Change) bool {
+		err := l.read(r, m, func(c *Change) bool {
 			more = yield(*c, nil)
 			return more
 		})
@@ -61,7 +56,7 @@ func (l *Log) changes(r Range, m Mode, resolve resolver) iter.Seq2[Change, error
 	}
 }
 
-func (l *Log) read(r Range, m Mode, resolve resolver, yield func(*Change) bool) error {
+func (l *Log) read(r Range, m Mode, yield func(*Change) bool) error {
 	if m < Detail || m > AppendOnly {
 		return base.Invalid("unknown read mode %d", int(m))
 	}
@@ -86,7 +81,7 @@ func (l *Log) read(r Range, m Mode, resolve resolver, yield func(*Change) bool) 
 	}
 }
 
-// resolve is the resolver that allows every held version.
+// resolve fills in a range's open ends, and checks that it may be read. It may return an inverted range.
 func resolve(r Range, held rangeSet, floor uint64) (Range, error) {
 	next := nextVersion(held, floor)
 	if r.First == 0 {

@@ -37,8 +37,8 @@ func (d *draft) write(w *Write, held edit) error {
 	switch {
 	case len(w.Key) == 0:
 		return base.Invalid("the key is empty")
-	case len(w.Key) > MaxKeyBytes:
-		return base.TooLarge("key", len(w.Key), MaxKeyBytes)
+	case len(w.Key) > maxKeyBytes:
+		return base.TooLarge("key", len(w.Key), maxKeyBytes)
 	case w.Patch && w.Delete:
 		return base.Invalid("it is both a patch and a delete")
 	case w.Patch && opts.Patch == nil:
@@ -98,8 +98,8 @@ func (d *draft) apply(change binlog.Row, match func(row, before []byte) bool) (f
 	default:
 		return false, base.Invalid("unknown operation %d", uint8(change.Op))
 	}
-	if len(change.Key) > MaxKeyBytes {
-		return false, base.TooLarge("key", len(change.Key), MaxKeyBytes)
+	if len(change.Key) > maxKeyBytes {
+		return false, base.TooLarge("key", len(change.Key), maxKeyBytes)
 	} else if len(change.Key) > 0 {
 		held, err := d.rows.current(d.rows.keyed(change.Key))
 		if err != nil {

@@ -82,8 +82,8 @@ func (o *overlay) apply(change *binlog.Row, match func(row, before []byte) bool)
 		return nil, nil
 	case len(change.Key) == 0:
 		return o.applyKeyless(change, match)
-	case len(change.Key) > MaxKeyBytes:
-		return nil, base.TooLarge("key", len(change.Key), MaxKeyBytes)
+	case len(change.Key) > maxKeyBytes:
+		return nil, base.TooLarge("key", len(change.Key), maxKeyBytes)
 	}
 	key := o.keyed(change.Key)
 	old, err = o.get(key)

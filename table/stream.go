@@ -27,8 +27,8 @@ const (
 	maxFrameBytes = frameBytes + binlog.MaxRowBytes + 1<<10
 )
 
-// MaxRequestBytes limits the request that [Table.Clone] gives to a [Source].
-const MaxRequestBytes = 1 << 20
+// maxRequestBytes limits the request that [Table.Clone] gives to a [Source].
+const maxRequestBytes = 1 << 20
 
 // request is what a replica holds. The zero value asks for everything.
 type request struct {
@@ -39,7 +39,7 @@ type request struct {
 func (r *request) encode() []byte {
 	data := binary.AppendUvarint([]byte{recordFormat}, r.version)
 	for _, held := range r.have {
-		if len(data) > MaxRequestBytes-2*binary.MaxVarintLen64 {
+		if len(data) > maxRequestBytes-2*binary.MaxVarintLen64 {
 			break // The source then sends more than is needed.
 		}
 		data = binary.AppendUvarint(binary.AppendUvarint(data, held.First), held.Last)
@@ -52,7 +52,7 @@ func decodeRequest(data []byte) (r request, err error) {
 		return r, nil
 	}
 	d := base.Decoder{Rest: data}
-	d.Require(len(data) <= MaxRequestBytes && d.Byte() == recordFormat)
+	d.Require(len(data) <= maxRequestBytes && d.Byte() == recordFormat)
 	r.version = d.UvarintUpTo(math.MaxUint64 - 1)
 	for len(d.Rest) > 0 {
 		r.have = append(r.have, binlog.Range{First: d.Uvarint(), Last: d.Uvarint()})
@@ -204,11 +204,11 @@ func (r *streamReader) eachRow(visit func(key, value []byte), endFrame func(byte
 func wellFormed(key, value []byte) bool {
 	switch key[0] {
 	case keyedTag:
-		return len(key) > 1 && len(key) <= 1+MaxKeyBytes
+		return len(key) > 1 && len(key) <= 1+maxKeyBytes
 	case keylessTag:
 		return len(key) == 1+numberBytes && len(value) >= numberBytes
 	case indexTag, counterTag:
-		return len(key) <= 1+MaxKeyBytes && len(value) == numberBytes
+		return len(key) <= 1+maxKeyBytes && len(value) == numberBytes
 	}
 	return false
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// MaxKeyBytes limits a key. A key, its old value and its new one together are limited by [binlog.MaxRowBytes].
-const MaxKeyBytes = lsm.MaxKeyBytes - 1
+// maxKeyBytes leaves room for a key's tag.
+const maxKeyBytes = lsm.MaxKeyBytes - 1
 
 // ErrCallback means that a function of [TableOptions] failed or panicked. Nothing of that commit was stored.
 var ErrCallback = errors.New("callback failed")
@@ -33,7 +33,7 @@ type TableOptions struct {
 
 // Write is an upsert, or else a delete or a partial update.
 type Write struct {
-	Key, Value    []byte // the key must not be empty
+	Key, Value    []byte // the key is not empty, and is shorter than [lsm.MaxKeyBytes]
 	Delete, Patch bool
 }
 

@@ -29,7 +29,7 @@ func TestABadWriteStoresNothing(t *testing.T) {
 		{writes("new=no sequence")[0], table.ErrCallback},
 		{writes("=1:")[0], fs.ErrInvalid},
 		{writes("-k+1:")[0], fs.ErrInvalid},
-		{table.Write{Key: make([]byte, table.MaxKeyBytes+1)}, lsm.ErrTooLarge},
+		{table.Write{Key: make([]byte, lsm.MaxKeyBytes)}, lsm.ErrTooLarge},
 	} {
 		wantIs(t, errOf(n.Write(append(writes("k=2:b"), c.bad))), c.want, `table "t"`, "write 1")
 		txn := must(n.store.Begin())
@@ -38,7 +38,7 @@ func TestABadWriteStoresNothing(t *testing.T) {
 	}
 	wantIs(t, errOf(plainNode(t).Write(writes("k+1"))), fs.ErrInvalid, "no Patch")
 	wantEqual(t, n.rows(), "k=1:a")
-	wantEqual(t, must(n.Write([]table.Write{{Key: make([]byte, table.MaxKeyBytes), Value: []byte("1:")}})), 2)
+	wantEqual(t, must(n.Write([]table.Write{{Key: make([]byte, lsm.MaxKeyBytes-1), Value: []byte("1:")}})), 2)
 }
 
 func TestALargeWriteMeetsEachRow(t *testing.T) {
