@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/frames"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/sstable"
 )
@@ -70,7 +71,7 @@ func (l *Log) export(ctx context.Context, have []Range, scope vectorScope) (_ io
 		w := newStreamWriter(writer)
 		err := e.sendTo(w)
 		if err == nil {
-			err = w.endSection()
+			err = w.EndSection()
 		}
 		stop()
 		if interrupted := l.store.interrupted(ctx); err != nil && interrupted != nil {
@@ -247,7 +248,7 @@ func (e *export) copyTable(w io.Writer, p piece) error {
 		return err
 	}
 	for offset := int64(0); offset < r.Format1Bytes(); offset += int64(len(e.buffer)) {
-		size := int(min(r.Format1Bytes()-offset, maxFrameBytes))
+		size := int(min(r.Format1Bytes()-offset, frames.MaxBytes))
 		e.buffer = slices.Grow(e.buffer[:0], size)[:size]
 		if err := base.ReadAt(stored, p.extent.Path, e.buffer, offset); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/frames"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/sstable"
 	"github.com/tidemark/tidemark/vfs"
@@ -65,10 +66,10 @@ func (f *forgery) table() []byte {
 
 func (f *forgery) stream() rawSource {
 	stream := bytes.NewBuffer(preamble(f.version))
-	w := newFrameWriter(stream)
+	w := frames.NewWriter(stream)
 	for _, section := range [][]byte{f.opening, f.vectors, slices.Concat(f.head, f.table())} {
 		_, _ = w.Write(section) // A bytes.Buffer does not fail.
-		_ = w.endSection()
+		_ = w.EndSection()
 	}
 	return stream.Bytes()
 }

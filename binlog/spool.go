@@ -3,6 +3,7 @@ package binlog
 import (
 	"io"
 
+	"github.com/tidemark/tidemark/internal/frames"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -38,7 +39,7 @@ func (s *vectorSpool) store() error {
 	if s.file == nil {
 		return nil
 	}
-	if err := s.writer.endSection(); err != nil {
+	if err := s.writer.EndSection(); err != nil {
 		return err
 	}
 	file, err := s.file.fs.Open(s.file.path)
@@ -47,7 +48,7 @@ func (s *vectorSpool) store() error {
 	}
 	defer file.Close()
 	pending, rows := map[commitID]deleteVector{}, 0
-	err = readVectors(&frameReader{from: io.NewSectionReader(file, 0, 1<<62)}, func(id commitID, m deleteVector) error {
+	err = readVectors(frames.NewReader(io.NewSectionReader(file, 0, 1<<62)), func(id commitID, m deleteVector) error {
 		pending[id] = append(pending[id], m...)
 		rows += len(m)
 		if rows < batchRows {

@@ -2,17 +2,17 @@ package binlog
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/frames"
 	"github.com/tidemark/tidemark/vfs"
 )
 
-// An export stream is a preamble and then sections, which frame.go cuts into checked frames:
+// An export stream is a preamble and then sections, which package frames cuts into checked frames:
 //
 //	preamble = "tidemkEX" | version u32 | crc u32
 //	sections = opening | vectors | one for each sstable, until the offered versions are complete
@@ -58,12 +58,13 @@ func preamble(version uint32) []byte {
 // streamWriter is the sink that writes a stream. It leaves each section open until the next begins,
 // so the caller ends the last.
 type streamWriter struct {
-	*frameWriter
+	*frames.Writer
+	to     io.Writer
 	marked uint64 // the version of the last delete vector
 }
 
 func newStreamWriter(to io.Writer) *streamWriter {
-	return &streamWriter{frameWriter: newFrameWriter(to)}
+	return &streamWriter{Writer: frames.NewWriter(to), to: to}
 }
 
 func (w *streamWriter) open(o *opening) error {
@@ -73,7 +74,7 @@ func (w *streamWriter) open(o *opening) error {
 	if _, err := w.Write(o.encode()); err != nil {
 		return err
 	}
-	return w.endSection()
+	return w.EndSection()
 }
 
 func (w *streamWriter) deleteVector(id commitID, vector deleteVector) error {
@@ -84,7 +85,7 @@ func (w *streamWriter) deleteVector(id commitID, vector deleteVector) error {
 }
 
 func (w *streamWriter) table(t *offer) error {
-	if err := w.endSection(); err != nil {
+	if err := w.EndSection(); err != nil {
 		return err
 	}
 	var flags byte
@@ -103,7 +104,7 @@ func (w *streamWriter) table(t *offer) error {
 
 // readStream gives an untrusted stream to a sink. It checks all but what is inside the sstables.
 func readStream(from io.Reader, to sink) error {
-	r := &frameReader{from: from}
+	r := frames.NewReader(from)
 	o, err := readOpening(r)
 	if err != nil {
 		return err
@@ -111,13 +112,13 @@ func readStream(from io.Reader, to sink) error {
 	if err := to.open(o); err != nil {
 		return err
 	}
-	r.nextSection()
+	r.NextSection()
 	if err := readVectors(r, to.deleteVector); err != nil {
 		return err
 	}
 	for _, due := range o.offered {
 		for due.First <= due.Last {
-			r.nextSection()
+			r.NextSection()
 			t, err := readOffer(r, due)
 			if err != nil {
 				return err
@@ -129,13 +130,13 @@ func readStream(from io.Reader, to sink) error {
 		}
 	}
 	if n, _ := io.ReadFull(from, make([]byte, 1)); n > 0 {
-		return corruptf("bytes follow the end of the export stream, at offset %d", r.offset)
+		return corruptf("bytes follow the end of the export stream, at offset %d", r.Offset())
 	}
 	return nil
 }
 
-func readOpening(r *frameReader) (*opening, error) {
-	data, err := r.readRaw(len(preamble(streamVersion)))
+func readOpening(r *frames.Reader) (*opening, error) {
+	data, err := r.ReadRaw(len(preamble(streamVersion)))
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +146,7 @@ func readOpening(r *frameReader) (*opening, error) {
 	} else if version > streamVersion {
 		return nil, base.NewerFormat("the export stream", version, streamVersion)
 	}
-	data, err = r.take(nil, maxOpeningBytes+1)
+	data, err = r.Take(nil, maxOpeningBytes+1)
 	if err != nil {
 		return nil, err
 	} else if len(data) > maxOpeningBytes {
@@ -155,21 +156,18 @@ func readOpening(r *frameReader) (*opening, error) {
 }
 
 // readVectors visits a section of delete vectors.
-func readVectors(r *frameReader, visit func(commitID, deleteVector) error) error {
+func readVectors(r *frames.Reader, visit func(commitID, deleteVector) error) error {
 	var record []byte
 	var id commitID
-	for !errors.Is(r.fill(), io.EOF) {
-		length, err := binary.ReadUvarint(r)
-		if err != nil || length > maxVectorBytes {
-			return firstError(r.err, corruptf("malformed length of a delete vector in the export stream"))
-		}
-		record, err = r.take(record[:0], int(length))
+	for r.More() {
+		var err error
+		record, err = r.Record(record[:0], maxVectorBytes)
 		if err != nil {
 			return err
 		}
 		d := base.Decoder{Rest: record}
 		id = commitID{id.version + d.UvarintUpTo(maxVersion-id.version), digest(d.Uint64())}
-		d.Require(len(record) == int(length) && id.version > 0)
+		d.Require(id.version > 0)
 		m, err := decodeDeleteVector(d.TakeRest())
 		if err := firstError(finishDecoding(&d, "delete vector in the export stream"), err); err != nil {
 			return err
@@ -182,13 +180,13 @@ func readVectors(r *frameReader, visit func(commitID, deleteVector) error) error
 }
 
 // readOffer reads the head of an sstable, which must hold the first of the versions that are due.
-func readOffer(r *frameReader, due Range) (*offer, error) {
-	head, err := r.take(nil, tableHeadBytes)
+func readOffer(r *frames.Reader, due Range) (*offer, error) {
+	head, err := r.Take(nil, tableHeadBytes)
 	if err != nil {
 		return nil, err
 	}
 	d := base.Decoder{Rest: head}
-	t := &offer{Range: Range{d.Uint64(), d.Uint64()}, level: int(d.Byte()), writeTo: r.copyRest}
+	t := &offer{Range: Range{d.Uint64(), d.Uint64()}, level: int(d.Byte()), writeTo: r.CopyRest}
 	flags := d.Byte()
 	t.overlapping = flags&flagOverlapping != 0
 	t.extends = flags&flagExtends != 0

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/frames"
 )
 
 // Clone brings the table up to a source: its rows, its log and its delete vectors. If the source's log
@@ -43,7 +44,8 @@ type clone struct {
 	have    request
 	lineage lineage
 
-	stream   streamReader
+	stream   io.Reader
+	frames   *frames.Reader // of stream
 	opening  *opening
 	progress binlog.Progress
 	report   func(binlog.Progress)
@@ -87,24 +89,22 @@ func (c *clone) run(from Source) error {
 	closeStream := sync.OnceFunc(func() { _ = stream.Close() }) // The checksums say whether it was whole.
 	defer closeStream()
 	defer context.AfterFunc(c.ctx, closeStream)()
-	c.stream.from = stream
+	c.stream = stream
+	c.frames = frames.NewReader(stream)
 
-	magic, err := c.stream.take(int64(len(streamMagic)))
+	magic, err := c.frames.ReadRaw(len(streamMagic))
 	switch {
 	case err != nil:
 		return err
 	case string(magic) == logStreamMagic && c.replace:
 		return base.Invalid("the export is of a plain log, which cannot replace a table")
 	case string(magic) == logStreamMagic:
-		c.stream.from = io.MultiReader(strings.NewReader(logStreamMagic), stream)
+		c.stream = io.MultiReader(strings.NewReader(logStreamMagic), stream)
 		return c.fetchVersions()
 	case string(magic) != streamMagic:
-		return corruptf("not an export stream: it starts with %q", magic)
+		return base.Corruptf("not an export stream: it starts with %q", magic)
 	}
-	frame, err := c.stream.frame()
-	if err == nil {
-		c.opening, err = decodeOpening(frame)
-	}
+	c.opening, err = readOpening(c.frames)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,8 @@ func (c *clone) run(from Source) error {
 	} else if needsRows {
 		return c.fetchSnapshot()
 	}
-	if err := c.stream.eachRow(func(_, _ []byte) {}, func(int) error { return nil }); err != nil {
+	c.frames.NextSection()
+	if err := c.frames.CopyRest(io.Discard); err != nil {
 		return err
 	}
 	return c.fetchVersions()
@@ -197,7 +198,7 @@ func (c *clone) fetchLog(log *binlog.Log) error {
 		c.progress.BytesTotal = max(c.progress.BytesTotal, rowBytes+p.BytesTotal)
 		c.report(c.progress)
 	})
-	_, err := log.Clone(ctx, openStream{c.stream.from})
+	_, err := log.Clone(ctx, openStream{c.stream})
 	return err
 }
 

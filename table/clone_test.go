@@ -3,10 +3,8 @@ package table_test
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -15,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/frames"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/table"
 )
@@ -230,32 +229,35 @@ func TestBothSidesOfACloneStayInUse(t *testing.T) {
 	wantEqual(t, must(replica.Status()).Incomplete, false)
 }
 
-// frames returns the payloads of a stream's frames, and the log's export that follows them.
-func frames(stream []byte) (payloads [][]byte, rest []byte) {
-	for rest = stream[8:]; len(payloads) == 0 || len(payloads[len(payloads)-1]) > 0; {
-		end := 4 + binary.BigEndian.Uint32(rest)
-		payloads = append(payloads, rest[4:end])
-		rest = rest[end+4:]
+// sections returns a stream's opening and rows, and the log's export that follows them.
+func sections(stream []byte) (payloads [2][]byte, rest []byte) {
+	r := frames.NewReader(bytes.NewReader(stream[8:]))
+	for i := range payloads {
+		payloads[i] = must(r.Take(nil, len(stream)))
+		r.NextSection()
 	}
-	return payloads, rest
+	return payloads, stream[8+r.Offset():]
+}
+
+// forge makes a stream whose checksums are right.
+func forge(opening, rows, logExport []byte) saved {
+	stream := bytes.NewBufferString("tidemkTB")
+	w := frames.NewWriter(stream)
+	check(errors.Join(errOf(w.Write(opening)), w.EndSection(), errOf(w.Write(rows)), w.EndSection()))
+	return append(stream.Bytes(), logExport...)
 }
 
 // Whatever the frames hold, a clone fails cleanly or leaves a table that can be read and written.
 func FuzzCloneStream(f *testing.F) {
 	source := plainNode(f).fill(2)
 	source.apply(change(binlog.Insert, "-", "-", "keyless"))
-	payloads, logExport := frames(source.export())
+	payloads, logExport := sections(source.export())
 	f.Add(payloads[0], payloads[1])
 	f.Add(payloads[0][:5], []byte{1, 'b', 0})
 	f.Add(payloads[0], slices.Concat(payloads[1], payloads[1]))
 	f.Fuzz(func(t *testing.T, opening, rows []byte) {
-		stream, sum := saved("tidemkTB"), uint32(0)
-		for _, payload := range [][]byte{opening, rows, nil} {
-			sum = crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), payload)
-			stream = binary.BigEndian.AppendUint32(append(binary.BigEndian.AppendUint32(stream, uint32(len(payload))), payload...), sum)
-		}
 		replica := plainNode(t)
-		if _, err := replica.Clone(ctx, append(stream, logExport...)); err != nil {
+		if _, err := replica.Clone(ctx, forge(opening, rows, logExport)); err != nil {
 			wantEqual(t, replica.rows(), "")
 		}
 		replica.reopen()

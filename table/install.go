@@ -42,14 +42,11 @@ func (c *clone) fetchSnapshot() (err error) {
 }
 
 func (c *clone) fetchRows(family *lsm.Family) error {
-	var batch lsm.Batch
-	return c.stream.eachRow(func(key, value []byte) { batch.Set(family, key, value) }, func(bytes int) error {
-		err := c.table.store.apply(&batch)
-		batch.Reset()
-		c.progress.BytesCopied += int64(bytes)
+	return putAll(family, readRows(c.frames), func(batch *lsm.Batch) error {
+		c.progress.BytesCopied += int64(batch.Size())
 		c.progress.BytesTotal = max(c.opening.rowBytes, c.progress.BytesCopied)
 		c.report(c.progress)
-		return err
+		return c.table.store.apply(batch)
 	})
 }
 

@@ -104,11 +104,7 @@ func (o *overlay) getNumber(key []byte) ([]byte, error) {
 
 // keylessRows gives the rows without a key, oldest first.
 func keylessRows(from reader) entries {
-	return func(yield func(Row, error) bool) {
-		for entry, err := range from.scan([]byte{keylessTag}, []byte{keylessTag + 1}) {
-			if !yield(Row{Value: entry.Value[min(numberBytes, len(entry.Value)):]}, err) {
-				return
-			}
-		}
-	}
+	return mapped(from.scan([]byte{keylessTag}, []byte{keylessTag + 1}), func(entry Row) Row {
+		return Row{Value: entry.Value[min(numberBytes, len(entry.Value)):]}
+	})
 }

@@ -68,7 +68,7 @@ func readLineage(catalog stored, rows *generation) (lineage, error) {
 	d := base.Decoder{Rest: value}
 	l := decodeLineage(&d)
 	if d.Failed {
-		return nil, corruptf("the lineage of table %q is malformed", rows.table)
+		return nil, base.Corruptf("the lineage of table %q is malformed", rows.table)
 	}
 	return l, err
 }

@@ -55,7 +55,7 @@ func (s *Store) loadTables() error {
 		d := base.Decoder{Rest: entry.Key[1:]}
 		number := d.Uint64()
 		if d.Failed {
-			return corruptf("malformed key %x in the catalog of tables", entry.Key)
+			return base.Corruptf("malformed key %x in the catalog of tables", entry.Key)
 		}
 		s.numbers.Store(number)
 		newestFirst = append(newestFirst, nameGeneration(number, string(d.Rest)))

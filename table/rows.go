@@ -24,6 +24,39 @@ func appendKeyed(dst, key []byte) []byte { return append(append(dst, keyedTag), 
 // entries is keys and values in order. Their bytes hold until the next step, and an error comes last.
 type entries = iter.Seq2[Row, error]
 
+// mapped changes each entry.
+func mapped(all entries, change func(Row) Row) entries {
+	return func(yield func(Row, error) bool) {
+		for entry, err := range all {
+			if err == nil {
+				entry = change(entry)
+			}
+			if !yield(entry, err) {
+				return
+			}
+		}
+	}
+}
+
+// batchBytes is the size at which a long run of writes is cut into batches.
+const batchBytes = 1 << 20
+
+// putAll stores entries, a batch at a time.
+func putAll(family *lsm.Family, all entries, apply func(*lsm.Batch) error) error {
+	var batch lsm.Batch
+	for entry, err := range all {
+		if err == nil && batch.Size() >= batchBytes {
+			err = apply(&batch)
+			batch.Reset()
+		}
+		if err != nil {
+			return err
+		}
+		batch.Set(family, entry.Key, entry.Value)
+	}
+	return apply(&batch)
+}
+
 // reader reads a family of rows by its tagged keys. The value of a key that exists is never nil.
 type reader interface {
 	// get returns bytes that must not be changed, or nil if the key is absent.

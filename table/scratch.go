@@ -9,9 +9,6 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// batchBytes is the size at which a long run of writes is cut into batches.
-const batchBytes = 1 << 20
-
 // scratch holds an overlay's edits on disk. A value has one byte before it, so that a delete can be empty.
 type scratch struct {
 	rows  stored
@@ -56,22 +53,14 @@ func (s *Store) newScratch() (*scratch, error) {
 }
 
 func (sc *scratch) put(edits entries) error {
-	var batch lsm.Batch
 	var value []byte
-	for e := range edits {
-		value = value[:0]
-		if e.Value != nil {
-			value = append(append(value, 1), e.Value...)
+	return putAll(sc.rows.family, mapped(edits, func(e Row) Row {
+		if e.Value == nil {
+			return e
 		}
-		batch.Set(sc.rows.family, e.Key, value)
-		if batch.Size() >= batchBytes {
-			if err := sc.apply(&batch); err != nil {
-				return err
-			}
-			batch.Reset()
-		}
-	}
-	return sc.apply(&batch)
+		value = append(append(value[:0], 1), e.Value...)
+		return Row{e.Key, value}
+	}), sc.apply)
 }
 
 func (sc *scratch) get(key []byte) (value []byte, found bool, err error) {
@@ -80,13 +69,7 @@ func (sc *scratch) get(key []byte) (value []byte, found bool, err error) {
 }
 
 func (sc *scratch) scan(lower, upper []byte) entries {
-	return func(yield func(Row, error) bool) {
-		for entry, err := range sc.rows.scan(lower, upper) {
-			if !yield(Row{entry.Key, editedValue(entry.Value)}, err) {
-				return
-			}
-		}
-	}
+	return mapped(sc.rows.scan(lower, upper), func(e Row) Row { return Row{e.Key, editedValue(e.Value)} })
 }
 
 func editedValue(stored []byte) []byte {

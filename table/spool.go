@@ -58,7 +58,7 @@ func (s *Store) leftSpool() (sp *spool, at time.Time, committed bool, err error)
 	d := base.Decoder{Rest: value}
 	at = time.Unix(d.Varint(), d.Varint())
 	if value != nil && !d.Done() {
-		err = corruptf("the time of a spooled commit is malformed")
+		err = base.Corruptf("the time of a spooled commit is malformed")
 	}
 	return sp, at, value != nil, err
 }
@@ -81,26 +81,22 @@ func (sp *spool) add(d *draft, origin []byte) error {
 		return base.TooLarge("origin", len(origin), binlog.MaxOriginBytes)
 	}
 	sp.pieces++
-	var batch lsm.Batch
-	batch.Set(sp.rows.family, pieceKey(pieceTag, sp.pieces), append(base.AppendBytes(nil, []byte(d.table.Name())), origin...))
 	slices.Sort(d.void)
 	prefix := slices.Grow(pieceKey(changeTag, sp.pieces), 4)
-	var value []byte
-	for i, change := range d.changes {
-		_, void := slices.BinarySearch(d.void, uint32(i))
-		value = append(value[:0], flag(void), byte(change.Op))
-		for _, field := range [...][]byte{change.Key, change.Before, change.After} {
-			value = base.AppendBytes(append(value, flag(field != nil)), field)
-		}
-		batch.Set(sp.rows.family, binary.BigEndian.AppendUint32(prefix, uint32(i)), value)
-		if batch.Size() >= batchBytes {
-			if err := sp.store.apply(&batch); err != nil {
-				return err
+	return putAll(sp.rows.family, func(yield func(Row, error) bool) {
+		var value []byte
+		for i, change := range d.changes {
+			_, void := slices.BinarySearch(d.void, uint32(i))
+			value = append(value[:0], flag(void), byte(change.Op))
+			for _, field := range [...][]byte{change.Key, change.Before, change.After} {
+				value = base.AppendBytes(append(value, flag(field != nil)), field)
 			}
-			batch.Reset()
+			if !yield(Row{binary.BigEndian.AppendUint32(prefix, uint32(i)), value}, nil) {
+				return
+			}
 		}
-	}
-	return sp.store.apply(&batch)
+		yield(Row{pieceKey(pieceTag, sp.pieces), append(base.AppendBytes(nil, []byte(d.table.name)), origin...)}, nil)
+	}, sp.store.apply)
 }
 
 // commit is Store.commit for the last drafts of a Txn that has spilled.
@@ -159,7 +155,7 @@ func (sp *spool) eachPiece(visit func(piece uint64, table string, origin []byte)
 		key, value := base.Decoder{Rest: entry.Key[1:]}, base.Decoder{Rest: entry.Value}
 		piece, table := key.Uint64(), value.Bytes()
 		if !key.Done() || value.Failed {
-			return corruptf("the spooled piece %x is malformed", entry.Key)
+			return base.Corruptf("the spooled piece %x is malformed", entry.Key)
 		}
 		if err := visit(piece, string(table), value.Rest); err != nil {
 			return err
@@ -185,7 +181,7 @@ func (sp *spool) eachChange(piece uint64, visit func(change binlog.Row, void boo
 		void := d.Byte() == 1
 		change := binlog.Row{Op: binlog.Op(d.Byte()), Key: field(), Before: field(), After: field()}
 		if !d.Done() {
-			return corruptf("the spooled change %x is malformed", entry.Key)
+			return base.Corruptf("the spooled change %x is malformed", entry.Key)
 		}
 		if err := visit(change, void); err != nil {
 			return err

@@ -132,7 +132,7 @@ func readState(catalog stored, rows *generation) (state, error) {
 	d := base.Decoder{Rest: value}
 	st := decodeState(&d)
 	if !d.Done() {
-		return state{}, corruptf("the state of table %q is malformed", rows.table)
+		return state{}, base.Corruptf("the state of table %q is malformed", rows.table)
 	}
 	return st, nil
 }

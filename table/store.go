@@ -253,7 +253,3 @@ func (s *Store) cleanedUp(err error) {
 		logger.Warn("could not delete what a table no longer needs", slog.Any("error", err))
 	}
 }
-
-func corruptf(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", lsm.ErrCorrupt, fmt.Errorf(format, args...))
-}

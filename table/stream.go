@@ -2,29 +2,25 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
 	"math"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/frames"
 )
 
-// An export stream is a magic number, frames, and then an export of the log:
+// An export stream is a magic number, two sections of frames, and then an export of the log:
 //
-//	frames = the opening | any number with rows | an empty one
-//	frame  = length u32 | payload | crc u32
-//	rows   = (tagged key | value)..., each after its length, ascending
-//
-// crc is the CRC-32C of the payload, continued from the frame before.
+//	sections = the opening | rows
+//	rows     = (tagged key | value)..., each after its length, ascending
 const (
 	streamMagic    = "tidemkTB"
 	logStreamMagic = "tidemkEX"
 
-	frameBytes    = 256 << 10 // a frame ends with the row that takes it past this
-	maxFrameBytes = frameBytes + binlog.MaxRowBytes + 1<<10
+	maxOpeningBytes = 64 << 10 // more than the longest lineage takes
 )
 
 // maxRequestBytes limits the request that [Table.Clone] gives to a [Source].
@@ -81,7 +77,11 @@ func (o *opening) encode() []byte {
 	return o.lineage.appendTo(data)
 }
 
-func decodeOpening(data []byte) (*opening, error) {
+func readOpening(r *frames.Reader) (*opening, error) {
+	data, err := r.Take(nil, maxOpeningBytes)
+	if err != nil {
+		return nil, err
+	}
 	if len(data) > 0 && data[0] > recordFormat {
 		return nil, base.NewerFormat("the table's export stream", uint32(data[0]), recordFormat)
 	}
@@ -92,110 +92,52 @@ func decodeOpening(data []byte) (*opening, error) {
 	o.rowBytes = int64(d.UvarintUpTo(math.MaxInt64 / 2))
 	o.lineage = decodeLineage(&d)
 	if d.Failed || o.logStart == 0 || o.state.phase != steady {
-		return nil, corruptf("the opening of the table's export stream is malformed")
+		return nil, base.Corruptf("the opening of the table's export stream is malformed")
 	}
 	return o, nil
 }
 
 // writeStream writes all that comes before the log's export.
 func writeStream(to io.Writer, o *opening, rows entries) error {
-	const lengthBytes = 4
-	var sum uint32
-	frame := append(make([]byte, lengthBytes), o.encode()...)
-	flush := func() error {
-		binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthBytes))
-		sum = base.Checksum(sum, frame[lengthBytes:])
-		frame = binary.BigEndian.AppendUint32(frame, sum)
-		_, err := to.Write(frame)
-		frame = frame[:lengthBytes]
-		return err
-	}
 	if _, err := io.WriteString(to, streamMagic); err != nil {
 		return err
 	}
-	if err := flush(); err != nil {
+	w := frames.NewWriter(to)
+	_, err := w.Write(o.encode())
+	if err := cmp.Or(err, w.EndSection()); err != nil {
 		return err
 	}
+	var record []byte
 	for row, err := range rows {
-		if err == nil && len(frame) >= frameBytes {
-			err = flush()
+		if err == nil {
+			record = base.AppendBytes(base.AppendBytes(record[:0], row.Key), row.Value)
+			_, err = w.Write(record)
 		}
 		if err != nil {
 			return err
 		}
-		frame = base.AppendBytes(base.AppendBytes(frame, row.Key), row.Value)
 	}
-	if len(frame) > lengthBytes {
-		if err := flush(); err != nil {
-			return err
-		}
-	}
-	return flush()
+	return w.EndSection()
 }
 
-// streamReader reads an untrusted stream. It allocates only for bytes that have arrived.
-type streamReader struct {
-	from   io.Reader
-	offset int64
-	sum    uint32
-	buffer bytes.Buffer
-}
-
-// take returns the next bytes, until the next call.
-func (r *streamReader) take(size int64) ([]byte, error) {
-	r.buffer.Reset()
-	n, err := io.CopyN(&r.buffer, r.from, size)
-	r.offset += n
-	if errors.Is(err, io.EOF) {
-		return nil, corruptf("the table's export stream is cut short at offset %d: %w", r.offset, io.ErrUnexpectedEOF)
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the table's export stream at offset %d: %w", r.offset, err)
-	}
-	return r.buffer.Bytes(), nil
-}
-
-func (r *streamReader) frame() ([]byte, error) {
-	start := r.offset
-	data, err := r.take(4)
-	if err != nil {
-		return nil, err
-	}
-	length := int64(binary.BigEndian.Uint32(data))
-	if length > maxFrameBytes {
-		return nil, corruptf("the table's export stream has a frame of %d bytes at offset %d", length, start)
-	}
-	data, err = r.take(length + 4)
-	if err != nil {
-		return nil, err
-	}
-	r.sum = base.Checksum(r.sum, data[:length])
-	if r.sum != binary.BigEndian.Uint32(data[length:]) {
-		return nil, corruptf("the table's export stream fails its checksum at offset %d", start)
-	}
-	return data[:length], nil
-}
-
-// eachRow visits the rows, and calls endFrame with the size of each frame of them.
-func (r *streamReader) eachRow(visit func(key, value []byte), endFrame func(bytes int) error) error {
-	var last []byte
-	for {
-		data, err := r.frame()
-		if err != nil || len(data) == 0 {
-			return err
-		}
-		d := base.Decoder{Rest: data}
-		previous := last
-		for len(d.Rest) > 0 {
-			key, value := d.Bytes(), d.Bytes()
-			if d.Failed || bytes.Compare(key, previous) <= 0 || !wellFormed(key, value) {
-				return corruptf("the table's export stream has a malformed row before offset %d", r.offset)
+// readRows gives the rows of an untrusted stream, whose opening has been read.
+func readRows(r *frames.Reader) entries {
+	return func(yield func(Row, error) bool) {
+		var row Row
+		var previous []byte
+		var err error
+		for r.NextSection(); r.More(); {
+			previous = append(previous[:0], row.Key...)
+			row.Key, err = r.Record(row.Key[:0], 1+maxKeyBytes)
+			if err == nil {
+				row.Value, err = r.Record(row.Value[:0], numberBytes+binlog.MaxRowBytes)
 			}
-			visit(key, value)
-			previous = key
-		}
-		last = append(last[:0], previous...)
-		if err := endFrame(len(data)); err != nil {
-			return err
+			if err == nil && (bytes.Compare(row.Key, previous) <= 0 || !wellFormed(row.Key, row.Value)) {
+				err = base.Corruptf("the table's export stream has a malformed row before offset %d", r.Offset())
+			}
+			if !yield(row, err) || err != nil {
+				return
+			}
 		}
 	}
 }
@@ -204,11 +146,11 @@ func (r *streamReader) eachRow(visit func(key, value []byte), endFrame func(byte
 func wellFormed(key, value []byte) bool {
 	switch key[0] {
 	case keyedTag:
-		return len(key) > 1 && len(key) <= 1+maxKeyBytes
+		return len(key) > 1
 	case keylessTag:
 		return len(key) == 1+numberBytes && len(value) >= numberBytes
 	case indexTag, counterTag:
-		return len(key) <= 1+maxKeyBytes && len(value) == numberBytes
+		return len(value) == numberBytes
 	}
 	return false
 }

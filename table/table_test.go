@@ -310,7 +310,7 @@ func TestMemoryDoesNotGrowWithTheTable(t *testing.T) {
 	check(txn.Commit(table.Commit{}))
 	full, reports := txn.Version(source), 0
 	must(replica.Clone(binlog.WithProgress(ctx, func(binlog.Progress) {
-		if reports++; reports%40 == 0 {
+		if reports++; reports%10 == 0 {
 			wantFlat("a clone")
 		}
 	}), source))

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -63,7 +64,7 @@ func (s *Snapshot) compareWithLog(ctx context.Context) error {
 	published := t.applied.Load() >= version
 	held, found := stretchOf(t.log, version)
 	if !found && published && version >= t.log.Floor() {
-		return corruptf("the rows are at version %d, which the log lacks", version)
+		return base.Corruptf("the rows are at version %d, which the log lacks", version)
 	} else if !found {
 		return nil
 	}
@@ -74,7 +75,7 @@ func (s *Snapshot) compareWithLog(ctx context.Context) error {
 	}
 	whole := held.First == s.state.emptyAt+1 || r.rows.truncated
 	if whole && r.state.exactFrom > s.state.exactFrom {
-		return corruptf("a before image in version %d is not the row that it replaced", r.state.exactFrom)
+		return base.Corruptf("a before image in version %d is not the row that it replaced", r.state.exactFrom)
 	}
 	// Rows without a key can be compared only if each change found its row. Match may not be the one that wrote them.
 	lower, upper := []byte{keyedTag}, []byte{keyedTag + 1}
@@ -84,7 +85,7 @@ func (s *Snapshot) compareWithLog(ctx context.Context) error {
 	expected := r.rows.scanEdits(lower, upper)
 	if whole {
 		// The stored rows show through only where the log has no change for their key.
-		expected = merge(expected, asDeleted(s.rows.scan(lower, upper)))
+		expected = merge(expected, mapped(s.rows.scan(lower, upper), func(row Row) Row { return Row{Key: row.Key} }))
 	}
 	for want, err := range expected {
 		if err != nil || ctx.Err() != nil {
@@ -95,18 +96,8 @@ func (s *Snapshot) compareWithLog(ctx context.Context) error {
 			return err
 		}
 		if (got == nil) != (want.Value == nil) || !bytes.Equal(got, want.Value) {
-			return corruptf("the row %.100q is not what the log adds up to at version %d", want.Key[1:], version)
+			return base.Corruptf("the row %.100q is not what the log adds up to at version %d", want.Key[1:], version)
 		}
 	}
 	return nil
-}
-
-func asDeleted(all entries) entries {
-	return func(yield func(Row, error) bool) {
-		for entry, err := range all {
-			if !yield(Row{Key: entry.Key}, err) {
-				return
-			}
-		}
-	}
 }

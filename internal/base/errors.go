@@ -34,6 +34,11 @@ func Corrupt(path string, offset int64, what string) error {
 	return fmt.Errorf("%w: %s at offset %d: %s", ErrCorrupt, path, offset, what)
 }
 
+// Corruptf returns an ErrCorrupt for damage that has no file.
+func Corruptf(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(format, args...))
+}
+
 // Missing returns the ErrCorrupt for a file that the manifest names and the directory lacks.
 func Missing(path string) error { return Corrupt(path, 0, "the file is missing") }
 
