@@ -65,7 +65,9 @@ func (opts *TableOptions) resolve(w *Write, old []byte) (value []byte, wins bool
 	value = w.Value
 	if w.Patch {
 		err = guard("Patch", func() (err error) {
-			value, err = opts.Patch(nil, slices.Clip(old), w.Value)
+			// Both rows go into the log, so neither may be memory that Patch writes to again.
+			value, err = opts.Patch(nil, slices.Clone(old), w.Value)
+			value = slices.Clone(value)
 			return err
 		})
 	}

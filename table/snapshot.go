@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -67,6 +68,10 @@ func (t *Table) snapshotStored() (*Snapshot, error) {
 		if err != nil {
 			_ = pinned.Close()
 			return nil, err
+		}
+		// The engine shows a commit a moment before the log does.
+		for st.version > t.applied.Load() && t.rows.Load() == rows && s.Err() == nil {
+			runtime.Gosched()
 		}
 		return &Snapshot{view: view{rows, stored{rows.family, pinned}, st}, table: t, pinned: pinned}, nil
 	}

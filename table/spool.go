@@ -124,8 +124,11 @@ func (sp *spool) commit(drafts []*draft, at time.Time, own *lsm.Batch) error {
 
 // applyPieces commits the pieces that are left. No one else writes to their tables meanwhile.
 func (sp *spool) applyPieces(at time.Time) error {
-	return sp.eachPiece(func(piece uint64, table string, origin []byte) error {
-		t, err := sp.store.Table(table)
+	return sp.eachPiece(func(piece uint64, table string, origin []byte) (err error) {
+		t := sp.store.loaded(table) // Store.Table would fail once Close is waiting for this commit.
+		if t == nil {
+			t, err = sp.store.Table(table)
+		}
 		if err != nil {
 			return err
 		}

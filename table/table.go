@@ -19,7 +19,8 @@ const maxKeyBytes = lsm.MaxKeyBytes - 1
 // ErrCallback means that a function of [TableOptions] failed or panicked. Nothing of that commit was stored.
 var ErrCallback = errors.New("callback failed")
 
-// TableOptions configure one table. The functions must not change or keep the rows that they are given.
+// TableOptions configure one table. The functions must not keep or change their arguments, though Patch
+// may change old.
 type TableOptions struct {
 	// Sequence returns a row's place in its source's order. A write below the row that it meets loses, and
 	// a tie goes to the later. A delete with no value always wins. A deleted key remembers no sequence.

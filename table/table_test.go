@@ -9,9 +9,12 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/faultfs"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
@@ -52,6 +55,96 @@ func TestALargeWriteMeetsEachRow(t *testing.T) {
 	n.write(first...)
 	n.write(second...)
 	wantEqual(t, n.changes(2, binlog.Detail), want)
+}
+
+func TestAPatchMayWorkInPlaceOrInItsOwnBuffer(t *testing.T) {
+	var buffer []byte
+	n := newNode(t, table.TableOptions{Patch: func(_, old, patch []byte) ([]byte, error) {
+		copy(old, patch)
+		buffer = append(buffer[:0], old...)
+		return buffer, nil
+	}})
+	n.write("a=old", "b=old")
+	n.write("a+1", "b+2")
+	wantEqual(t, n.changes(2, binlog.Detail), []string{"2.0 update a old 1ld", "2.1 update b old 2ld"})
+}
+
+func TestTheLogHasEveryVersionThatASnapshotShows(t *testing.T) {
+	n, done := plainNode(t), make(chan struct{})
+	others := make([]*table.Table, 20) // They widen the moment between a commit and its last log showing it.
+	for i := range others {
+		others[i] = must(n.store.Table(fmt.Sprint(i)))
+	}
+	go func() {
+		defer close(done)
+		for range 1000 {
+			txn := must(n.store.Begin())
+			for _, other := range others {
+				check(txn.Write(other))
+			}
+			check(errors.Join(txn.Write(n.Table), txn.Commit(table.Commit{})))
+		}
+	}()
+	defer func() { <-done }()
+	for version := uint64(0); version < 1000; {
+		version = n.version()
+		if next := n.Log().Next(); next <= version {
+			t.Fatalf("a snapshot is at version %d, and the log's next is %d", version, next)
+		}
+	}
+}
+
+func TestCloseLetsASpilledCommitFinish(t *testing.T) {
+	disk := faultfs.New(vfs.NewMem())
+	n := plainNode(t, onDisk(disk), spillAt(1))
+	txn, closed := must(n.store.Begin()), make(chan error, 1)
+	check(txn.Write(n.Table, writes("a=1", "b=2")...))
+	startClosing := sync.OnceFunc(func() {
+		go func() { closed <- n.store.Close() }()
+		for errOf(n.store.Table("t")) == nil {
+			runtime.Gosched()
+		}
+	})
+	disk.SetHook(func(faultfs.Op) error {
+		startClosing()
+		return nil
+	})
+	wantIs(t, errors.Join(txn.Commit(table.Commit{}), <-closed), nil)
+	n.open()
+	wantEqual(t, n.rows(), "a=1 b=2")
+}
+
+func TestAFullDiskLeavesAllOfACommitOrCloneOrNone(t *testing.T) {
+	source := plainNode(t).fill(40)
+	for name, change := range map[string]func(*node) error{
+		"clone": func(n *node) error { return errOf(n.Replace(ctx, source.Table)) },
+		"commit": func(n *node) error {
+			txn := must(n.store.Begin())
+			_, _ = txn.Apply(n.Table, truncate) // Commit repeats an error.
+			_ = txn.Write(n.Table, writes(strings.Fields(source.rows())...)...)
+			return txn.Commit(table.Commit{})
+		},
+	} {
+		for free, err := int64(0), error(syscall.ENOSPC); err != nil; free += 300 + free/8 {
+			wantIs(t, err, syscall.ENOSPC)
+			disk := faultfs.New(vfs.NewMem())
+			n := plainNode(t, onDisk(disk), spillAt(1000)).fill(2)
+			before := n.rows()
+			disk.SetFreeBytes(free)
+			err = change(n)
+			_ = n.store.Close() // It repeats the error.
+			reader := plainNode(t, onDisk(disk), readOnly)
+			after := reader.rows()
+			if after != source.rows() && (err == nil || after != before) {
+				t.Fatalf("a %s with %d bytes free gave %v, and left %s", name, free, err, after)
+			}
+			check(reader.store.Close())
+			disk.SetFreeBytes(1 << 30)
+			n.open()
+			wantEqual(t, n.rows(), after)
+			wantIs(t, errors.Join(n.store.Verify(ctx), n.store.Close()), nil)
+		}
+	}
 }
 
 func TestAnEmptyValueIsARow(t *testing.T) {

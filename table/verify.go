@@ -60,10 +60,8 @@ func (t *Table) verify(ctx context.Context) (err error) {
 
 func (s *Snapshot) compareWithLog(ctx context.Context) error {
 	t, version := s.table, s.state.version
-	// The batch that a snapshot shows may still be on its way into the log's versions.
-	published := t.applied.Load() >= version
 	held, found := stretchOf(t.log, version)
-	if !found && published && version >= t.log.Floor() {
+	if !found && version >= t.log.Floor() {
 		return base.Corruptf("the rows are at version %d, which the log lacks", version)
 	} else if !found {
 		return nil
