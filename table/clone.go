@@ -34,11 +34,19 @@ func (t *Table) Replace(ctx context.Context, from Source) (binlog.CloneStats, er
 	return t.clone(ctx, from, true)
 }
 
+// comparedVersions is how many versions the logs compare at the end of each range in a request.
+const comparedVersions = 64
+
+// errCompareMore means that more versions were written apart than the request had the logs compare.
+var errCompareMore = errors.New("the logs must compare more versions")
+
 // clone is one call of Clone or Replace.
 type clone struct {
 	table   *Table
 	ctx     context.Context
 	replace bool
+
+	compareFrom uint64 // unless it is 0, the logs compare every version from here on
 
 	// The table when the clone began.
 	have    request
@@ -67,6 +75,9 @@ func (t *Table) clone(ctx context.Context, from Source, replace bool) (_ binlog.
 	defer t.cloning.release()
 	c := &clone{table: t, ctx: task, replace: replace, report: binlog.ProgressFunc(ctx)}
 	err = c.run(from)
+	if errors.Is(err, errCompareMore) {
+		err = c.run(from)
+	}
 	if err == nil {
 		err = t.store.logs.Sync()
 	}
@@ -144,7 +155,14 @@ func (c *clone) noteHeld() error {
 		return nil
 	}
 	c.lineage = t.lineage
-	c.have.version = t.state.version
+	c.have = request{version: t.state.version}
+	if c.compareFrom > 0 {
+		c.have.have = []binlog.Range{{First: 1, Last: c.compareFrom - 1}}
+		for first := c.compareFrom; first <= t.state.version; first += comparedVersions {
+			c.have.have = append(c.have.have, binlog.Range{First: first, Last: min(first+comparedVersions-1, t.state.version)})
+		}
+		return nil
+	}
 	if floor := t.log.Floor(); floor > 1 {
 		c.have.have = []binlog.Range{{First: 1, Last: floor - 1}}
 	}
@@ -156,9 +174,13 @@ func (c *clone) noteHeld() error {
 func (c *clone) plan() (needsRows bool, err error) {
 	o, log, version := c.opening, c.table.log, c.have.version
 	shared := min(version, o.state.version)
-	logsCompare := shared >= max(o.logStart, log.Floor())
-	if !logsCompare && c.lineage.contradicts(o.lineage, shared) {
-		return false, fmt.Errorf("%w: the source's version %d was written elsewhere", binlog.ErrConflict, shared)
+	switch apart := c.lineage.partsFrom(o.lineage, shared); {
+	case apart == 0:
+	case apart < max(o.logStart, log.Floor()):
+		return false, fmt.Errorf("%w: the source's version %d was written elsewhere", binlog.ErrConflict, apart)
+	case shared-apart >= comparedVersions && !o.hasRows && c.compareFrom == 0: // With rows comes all of the log.
+		c.compareFrom = apart
+		return false, errCompareMore
 	}
 	needsRows = c.replace || !o.bridges(version) || o.hasRows && o.state.version > 0 && log.Next() == 1
 	if needsRows && !o.hasRows {

@@ -78,6 +78,29 @@ func TestAReplicaThatIsFarBehindGetsASnapshot(t *testing.T) {
 	wantEqual(t, show(before, nil), want)
 }
 
+// writtenApart returns tables that each took a first write of their own, and then the same versions.
+func writtenApart(t tester, first, other string, versions int) (source, replica *node) {
+	source, replica = plainNode(t), plainNode(t)
+	source.write(first)
+	replica.write(other)
+	return source.fill(versions + 1), replica.fill(versions)
+}
+
+func TestTheSameHistoryWrittenApartIsNoConflict(t *testing.T) {
+	source, replica := writtenApart(t, "a=1", "a=1", 150)
+	if stats := must(replica.Clone(ctx, source.Table)); stats.BytesCopied > 1000 {
+		t.Errorf("one version took %d bytes", stats.BytesCopied)
+	}
+	replica.wantCopyOf(source)
+}
+
+func TestReplaceTakesATableThatLostItsLog(t *testing.T) {
+	source, replica := plainNode(t).fill(2), plainNode(t).fill(5)
+	check(replica.Log().Reset())
+	must(replica.Replace(ctx, source.Table))
+	replica.wantCopyOf(source)
+}
+
 func TestAnotherHistoryIsAConflictUntilItIsReplaced(t *testing.T) {
 	for name, makePair := range map[string]func() (source, replica *node){
 		"a fork that the logs show": func() (source, replica *node) {
@@ -95,6 +118,12 @@ func TestAnotherHistoryIsAConflictUntilItIsReplaced(t *testing.T) {
 			source, _ = farBehind(t)
 			return source, plainNode(t).fill(6)
 		},
+		"an expired fork before equal versions": func() (source, replica *node) {
+			source, replica = writtenApart(t, "a=1", "a=2", 2)
+			check(source.Log().Expire(2))
+			return source, replica
+		},
+		"a fork before many equal versions": func() (source, replica *node) { return writtenApart(t, "a=1", "a=2", 150) },
 		"a stranger that is ahead": func() (source, replica *node) {
 			source, replica = plainNode(t).fill(2), plainNode(t).fill(9)
 			check(replica.Log().Expire(8))
@@ -157,9 +186,11 @@ func TestABadStreamLeavesTheReplicaAsItWas(t *testing.T) {
 	source, late := farBehind(t)
 	check(source.store.Binlog().Flush())
 	stream := source.fill(2).export() // Its log comes in two parts, so that one can arrive alone.
-	for _, replica := range []*node{plainNode(t), late} {
-		rows, version := replica.rows(), replica.version()
-		for at := 0; at < len(stream); at += 7 {
+	followed := plainNode(t)
+	check(followed.Log().SetCursor("consumer", 1))
+	for _, replica := range []*node{plainNode(t), followed, late} {
+		rows, version, cursors := replica.rows(), replica.version(), replica.Log().Cursors()
+		for at := 0; at < len(stream); at += 11 {
 			flipped := saved(bytes.Clone(stream))
 			flipped[at] ^= 1 << (at % 8)
 			wantIs(t, errOf(replica.Clone(ctx, stream[:at])), io.ErrUnexpectedEOF)
@@ -168,6 +199,7 @@ func TestABadStreamLeavesTheReplicaAsItWas(t *testing.T) {
 			wantEqual(t, []uint64{replica.Log().Floor(), replica.Log().Next()}, []uint64{1, version + 1})
 			replica.wantNoLeftovers()
 		}
+		wantEqual(t, replica.Log().Cursors(), cursors)
 		must(replica.Clone(ctx, stream))
 		replica.wantCopyOf(source)
 	}
@@ -245,6 +277,25 @@ func forge(opening, rows, logExport []byte) saved {
 	w := frames.NewWriter(stream)
 	check(errors.Join(errOf(w.Write(opening)), w.EndSection(), errOf(w.Write(rows)), w.EndSection()))
 	return append(stream.Bytes(), logExport...)
+}
+
+func TestALogThatBeliesItsOpeningLeavesTheTableInUse(t *testing.T) {
+	for _, floor := range []uint64{1, 20} {
+		source, replica := farBehind(t)
+		stranger := plainNode(t)
+		stranger.write("other=1")
+		check(stranger.fill(int(floor) + 8).Log().Expire(floor))
+		payloads, _ := sections(source.export())
+		_, logExport := sections(stranger.export())
+		before := replica.rows()
+		if _, err := replica.Clone(ctx, forge(payloads[0], payloads[1], logExport)); err != nil {
+			wantEqual(t, replica.rows(), before)
+		}
+		replica.reopen()
+		wantIs(t, errOf(replica.Write(nil)), nil)
+		must(replica.Replace(ctx, source.Table))
+		replica.wantCopyOf(source)
+	}
 }
 
 // Whatever the frames hold, a clone fails cleanly or leaves a table that can be read and written.

@@ -26,10 +26,10 @@ func (c *clone) fetchSnapshot() (err error) {
 	if err := c.fetchRows(rows.family); err != nil {
 		return err
 	}
-	if t.log.Next() == 1 {
+	if t.log.Next() == 1 && t.applied.Load() == 0 && len(t.log.Cursors()) == 0 {
 		return c.whileLocked(func() error { return c.installFirst(rows) })
 	}
-	// A log that has history must keep it until all of the new one has arrived.
+	// A log that has history or cursors must keep them until all of the new one has arrived.
 	staging, err := s.logs.Log(rows.stagingName)
 	if err != nil {
 		return err
@@ -50,8 +50,8 @@ func (c *clone) fetchRows(family *lsm.Family) error {
 	})
 }
 
-// installFirst fills the log of a new table, and then switches to the rows. Until then a failure or a crash
-// resets the log. The caller holds the writer lock.
+// installFirst fills the log of a new table, which saves checking it twice, and then switches to the rows.
+// Until then a failure or a crash resets the log. The caller holds the writer lock.
 func (c *clone) installFirst(rows *generation) error {
 	t := c.table
 	if t.log.Next() != 1 || t.state.version != 0 {
@@ -67,14 +67,11 @@ func (c *clone) installFirst(rows *generation) error {
 	if err == nil {
 		err = t.store.saveState(rows, c.opening.state, c.opening.lineage)
 	}
-	switch {
-	case err == nil:
-		c.publish(rows, c.opening.state)
-		return nil
-	case t.log.Next() == 1:
-		return errors.Join(err, t.enterPhase(steady)) // Nothing arrived, so the cursors can stay.
+	if err != nil {
+		return errors.Join(err, t.finishPhase())
 	}
-	return errors.Join(err, t.finishPhase())
+	c.publish(rows, c.opening.state)
+	return nil
 }
 
 // installOver switches a table that has history to the rows and their staging log. Once their state is
@@ -84,7 +81,7 @@ func (c *clone) installOver(rows *generation) error {
 	st.phase = extending
 	if c.replace {
 		st.phase = replacing
-	} else if t.state.version != c.have.version || t.log.Next() > c.opening.logStart {
+	} else if t.state.version != c.have.version || t.log.Next() > logStart(rows.staging.Load(), st.version) {
 		return fmt.Errorf("%w: the table has versions after %d that are not known to be the source's", binlog.ErrConflict, c.have.version)
 	}
 	if err := t.store.saveState(rows, st, c.opening.lineage); err != nil {
@@ -129,7 +126,7 @@ func (t *Table) takeStagingLog(rows *generation, st state) error {
 		}
 	}
 	if staging := rows.staging.Load(); staging != nil {
-		if err := t.log.Expire(logStart(staging, st.version)); err != nil {
+		if err := t.log.Expire(max(logStart(staging, st.version), staging.Floor())); err != nil {
 			return err
 		}
 		if _, err := t.log.Clone(t.store.life.Context(), staging); err != nil {

@@ -41,10 +41,16 @@ func (l lineage) continuedBy(author, version uint64) lineage {
 	return append(kept[max(len(kept)+1-maxStretches, 0):], stretch{version, author})
 }
 
-// contradicts reports whether both know the author of a version, and disagree.
-func (l lineage) contradicts(other lineage, version uint64) bool {
-	ours, theirs := l.authorOf(version), other.authorOf(version)
-	return ours != theirs && ours != unknownAuthor && theirs != unknownAuthor
+// partsFrom returns the first version, up to last, for which both know an author and disagree, or else 0.
+func (l lineage) partsFrom(other lineage, last uint64) (first uint64) {
+	for _, s := range slices.Concat(l, other) {
+		ours, theirs := l.authorOf(s.first), other.authorOf(s.first)
+		if ours != theirs && ours != unknownAuthor && theirs != unknownAuthor && s.first <= last {
+			first = s.first
+			last = s.first
+		}
+	}
+	return first
 }
 
 func (l lineage) appendTo(dst []byte) []byte {
