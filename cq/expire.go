@@ -70,7 +70,8 @@ func (s *Store) recordEnds(queues []*queue) error {
 		for _, q := range queues {
 			s.writer.setQueue(q.name(), q.number, q.tail)
 		}
-		return s.commit()
+		_, err := s.db.CommitToFreeRoom(&s.writer.batch) // Raising the mark syncs it.
+		return err
 	})
 	return err
 }

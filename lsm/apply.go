@@ -46,6 +46,16 @@ func (db *DB) Commit(b *Batch) (Receipt, error) {
 	return Receipt(end), err
 }
 
+// CommitToFreeRoom is [DB.Commit] for a small batch that must be stored before data can expire. On a full
+// disk it takes its room from the reserve, as far as that goes, where Commit would stop all writes.
+func (db *DB) CommitToFreeRoom(b *Batch) (receipt Receipt, err error) {
+	if err := db.checkWritable(); err != nil {
+		return 0, err
+	}
+	db.wal.Borrowing(func() { receipt, err = db.Commit(b) })
+	return receipt, err
+}
+
 // Sync makes all earlier writes survive a loss of power. Concurrent calls share an fsync.
 func (db *DB) Sync() error {
 	if db.peek != nil {

@@ -132,3 +132,18 @@ func TestALowerLimitFreesAFullDisk(t *testing.T) {
 		})
 	}
 }
+
+// The ends of the queues that expire whole must be stored first, and that must not stop the store.
+func TestRetentionFreesADiskThatAnotherProgramFilled(t *testing.T) {
+	disk := faultfs.New(vfs.NewMem())
+	f := openFixture(t, Options{Engine: lsm.Options{FS: disk, MemtableBytes: 1 << 20}})
+	newWorkload(500).load(t, f.Store, 6000)
+	f.publish(orders, "kept")
+	f.settle()
+	disk.SetFreeBytes(0)
+	must(t, f.Expire(0, 1))
+	eventually(t, "the space is back", func() bool { return f.family(bodiesFamily).Bytes < 1<<20 && f.Metrics().PendingJobs == 0 })
+	f.publish(orders, "new")
+	f.reopen()
+	f.wantBodies(orders, "kept", "new")
+}

@@ -5,6 +5,7 @@ package walchain
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,7 @@ type Chain struct {
 
 	start, written, synced atomic.Uint64
 	syncs                  atomic.Int64
+	borrowers              atomic.Int32 // Commits under way that may spend the reserve.
 
 	mu       sync.Mutex // Never held across I/O.
 	syncDone sync.Cond
@@ -67,11 +69,34 @@ func (c *Chain) Append(payload []byte) error {
 	if err := c.dir.Err(); err != nil {
 		return err
 	}
-	if err := c.newest.append(payload, c.Synced(), c.Syncs()-c.syncsAtRotate); err != nil {
+	syncs := c.Syncs() - c.syncsAtRotate
+	if c.borrowers.Load() > 0 {
+		syncs = 0 // There may be no room for padding.
+	}
+	if err := c.newest.append(payload, c.Synced(), syncs); err != nil {
 		return c.dir.Fail(err)
 	}
 	c.written.Store(c.newest.writer.End())
 	return nil
+}
+
+// Borrowing runs commit, during which a write that finds the disk full spends the reserve's spare part.
+func (c *Chain) Borrowing(commit func()) {
+	c.borrowers.Add(1)
+	defer c.borrowers.Add(-1)
+	commit()
+}
+
+type lendingFile struct {
+	file  io.WriterAt
+	chain *Chain
+}
+
+func (f lendingFile) WriteAt(data []byte, offset int64) (int, error) {
+	if f.chain.borrowers.Load() > 0 {
+		return f.chain.dir.Reserve.Backing(f.file).WriteAt(data, offset)
+	}
+	return f.file.WriteAt(data, offset)
 }
 
 // NextFile is a file that is ready for Rotate.
@@ -93,7 +118,7 @@ func (c *Chain) Rotate(next NextFile) (number, start uint64, err error) {
 	s.start = c.Written()
 	err = c.dir.Err()
 	if err == nil {
-		s.writer, err = wal.NewWriter(s.file, Format, wal.Header{Salt: c.salt + uint32(s.number), Start: s.start})
+		s.writer, err = wal.NewWriter(lendingFile{s.file, c}, Format, wal.Header{Salt: c.salt + uint32(s.number), Start: s.start})
 	}
 	if err != nil {
 		return 0, 0, c.dir.Fail(errors.Join(err, s.file.Close()))
