@@ -3,22 +3,34 @@ package binlog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"sync"
 
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// syncPeeked makes all commits durable under Peek, which cannot tell which of them the writer has synced.
-func (s *Store) syncPeeked() error {
-	if !s.peek {
-		return nil
+// readSyncer returns a store's syncRead.
+func readSyncer(db *lsm.DB, dir string, engine lsm.Options) func() error {
+	switch {
+	case engine.Peek:
+		return db.Sync
+	case !engine.ReadOnly:
+		return func() error { return nil }
 	}
-	return s.Sync()
+	// A writer that was killed may have left unsynced commits, and only a peek can sync without writing.
+	return sync.OnceValue(func() error {
+		peek, err := lsm.Open(dir, &lsm.Options{Peek: true, FS: engine.FS, MaxOpenFiles: 1})
+		if err != nil {
+			return err
+		}
+		return errors.Join(peek.Sync(), peek.Close())
+	})
 }
 
 // DurableVersions is [Log.Versions] without the commits that a power cut could take back.
 func (l *Log) DurableVersions() []Range {
-	if l.store.syncPeeked() != nil {
+	if l.store.syncRead() != nil {
 		return nil
 	}
 	l.mu.Lock()
@@ -45,7 +57,7 @@ func (l *Log) WaitDurable(ctx context.Context, version uint64) (err error) {
 	commit, found := l.unsynced.find(version)
 	l.mu.Unlock()
 	if !found {
-		return l.store.syncPeeked()
+		return l.store.syncRead()
 	}
 	return l.store.db.WaitDurable(ctx, commit.receipt)
 }

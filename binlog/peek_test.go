@@ -1,6 +1,7 @@
 package binlog_test
 
 import (
+	"io"
 	"testing"
 
 	"github.com/tidemark/tidemark/binlog"
@@ -21,6 +22,28 @@ func TestAPeekShowsAsDurableOnlyWhatIs(t *testing.T) {
 		disk := vfs.NewMem()
 		openReplica(t, disk, "db", compaction.Tiered{}).put(usual(1))
 		ask(peekAt(t, disk).Log)
+		openReplica(t, disk.Crash(0), "db", compaction.Tiered{}).wantUsual(span(1, 1))
+	}
+}
+
+// unlockedDisk lets a reader in beside a writer, which then stands for one that was killed.
+type unlockedDisk struct{ vfs.FS }
+
+func (unlockedDisk) Lock(string, bool) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+func TestAReadOnlyStoreShowsAsDurableOnlyWhatIs(t *testing.T) {
+	for _, ask := range []func(*binlog.Log){
+		func(log *binlog.Log) { wantEqual(t, log.DurableVersions(), []binlog.Range{span(1, 1)}) },
+		func(log *binlog.Log) { must(t, log.WaitDurable(ctx, 1)) },
+		func(log *binlog.Log) {
+			stream, err := log.Export(ctx, nil)
+			must(t, err)
+			must(t, stream.Close())
+		},
+	} {
+		disk := vfs.NewMem()
+		openReplica(t, disk, "db", compaction.Tiered{}).put(usual(1))
+		ask(openWith(t, "db", binlog.Options{Engine: lsm.Options{FS: unlockedDisk{disk}, ReadOnly: true}}).Log)
 		openReplica(t, disk.Crash(0), "db", compaction.Tiered{}).wantUsual(span(1, 1))
 	}
 }

@@ -38,11 +38,14 @@ type Store struct {
 	db         *lsm.DB
 	meta       *lsm.Family // nil in a read-only store that never had a log
 	fs         vfs.FS
-	peek       bool
 	readOnly   bool
 	syncWrites bool
 	logger     *slog.Logger            // may be nil
 	retainFrom func(log string) uint64 // may be nil
+
+	// syncRead makes all commits durable in a store that only reads, which cannot tell which of them their
+	// writer has synced. In any other it does nothing.
+	syncRead func() error
 
 	// logs maps names to *Log. The engine's callbacks read it, and so must not need mu.
 	logs sync.Map
@@ -61,7 +64,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	engine := given.Engine
 	engine.Application = application
 	s := &Store{
-		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, peek: engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
+		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
 		retainFrom: given.RetainFrom, life: lifetime.New(), retentionWake: make(chan struct{}, 1),
 	}
 	if s.fs == nil {
@@ -73,6 +76,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 		return nil, err
 	}
 	s.db = db
+	s.syncRead = readSyncer(db, dir, engine)
 	if err := s.loadLogs(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -206,7 +210,12 @@ func (s *Store) DropLog(name string) error {
 }
 
 // Sync makes all earlier writes survive power loss. Concurrent calls share an fsync.
-func (s *Store) Sync() error { return s.db.Sync() }
+func (s *Store) Sync() error {
+	if err := s.syncRead(); err != nil {
+		return err
+	}
+	return s.db.Sync()
+}
 
 // Flush turns the commits that are in memory into rowsets.
 func (s *Store) Flush() error { return s.db.Flush() }
