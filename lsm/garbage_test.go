@@ -159,7 +159,7 @@ func TestExpiryMakesRoomOnAFullDiskWhereFamiliesShareFiles(t *testing.T) {
 		must(t, expiring.RaiseTideMark(flushes*keys))
 		time.Sleep(20 * time.Second)
 		if left := s.dataBytes(); left > full*3/4 || len(scan(t, staying)) != flushes*keys {
-			t.Errorf("%d bytes of %d are left: %q", left, full, s.log.matching("ERROR"))
+			t.Fatalf("%d bytes of %d are left: %q", left, full, s.log.matching("ERROR"))
 		}
 		s.expectRest()
 	})
