@@ -3,7 +3,6 @@ package memtable
 import (
 	"bytes"
 	"iter"
-	"sync/atomic"
 
 	"github.com/google/btree"
 
@@ -16,9 +15,8 @@ const fragmentBytes = 256
 // fragment is a span, and the newest range delete that covered it.
 type fragment struct {
 	base.Span
-	seq uint64
-	// refilled is set once a key in that range has been written again. Until then, iterators jump over it.
-	refilled *atomic.Bool
+	seq     uint64
+	refills *refills // Of that whole range.
 }
 
 // deletedRanges is disjoint fragments. A new delete replaces what it covers, so trimming the front of a
@@ -32,7 +30,7 @@ type deletedRanges struct {
 // unbounded. It takes the sequence number seq, and only later views show it.
 func (m *Memtable) DeleteRange(seq uint64, lower, upper []byte) {
 	if span := (base.Span{Lower: lower, Upper: upper}); !span.Empty() {
-		m.deleted.add(fragment{span.Clone(), seq, new(atomic.Bool)})
+		m.deleted.add(fragment{span.Clone(), seq, new(refills)})
 		m.arena.used.Add(int64(fragmentBytes + len(lower) + len(upper)))
 	}
 }
@@ -53,10 +51,10 @@ func (d *deletedRanges) add(added fragment) {
 	for _, f := range overlapped {
 		d.tree.Delete(f)
 		if bytes.Compare(f.Lower, added.Lower) < 0 {
-			d.tree.ReplaceOrInsert(fragment{base.Span{Lower: f.Lower, Upper: added.Lower}, f.seq, f.refilled})
+			d.tree.ReplaceOrInsert(fragment{base.Span{Lower: f.Lower, Upper: added.Lower}, f.seq, f.refills})
 		}
 		if added.Upper != nil && !f.Above(added.Upper) {
-			d.tree.ReplaceOrInsert(fragment{base.Span{Lower: added.Upper, Upper: f.Upper}, f.seq, f.refilled})
+			d.tree.ReplaceOrInsert(fragment{base.Span{Lower: added.Upper, Upper: f.Upper}, f.seq, f.refills})
 		}
 	}
 	d.tree.ReplaceOrInsert(added)
@@ -68,7 +66,7 @@ func (d *deletedRanges) noteWrite(key []byte) {
 		return
 	}
 	if f, covered := d.find(key); covered {
-		f.refilled.Store(true)
+		f.refills.add(key)
 	}
 }
 

@@ -88,11 +88,15 @@ func (it *Iter) Parts(dst [][]byte) ([][]byte, sstable.Kind) {
 	return it.view.appendParts(dst, it.seq, &it.view.memtable.index.Load().nodes[it.window[it.at].node])
 }
 
-// emptied returns the deleted range around the current key, if nothing was written into it afterwards.
+// emptied returns the part of a deleted range around the current key into which nothing was written afterwards.
 func (it *Iter) emptied() (base.Span, bool) {
 	if it.view.deleted.tree == nil {
 		return base.Span{}, false
 	}
 	f, covered := it.view.deleted.find(it.Key())
-	return f.Span, covered && !f.refilled.Load()
+	if !covered {
+		return base.Span{}, false
+	}
+	gap, ok := f.refills.gapAround(it.Key())
+	return f.Intersect(gap), ok
 }

@@ -105,6 +105,45 @@ func walkFinds(it *Iter, found bool, step func() bool, key string) bool {
 	return found
 }
 
+func TestAWalkJumpsBetweenThePlacesWhereARangeIsRefilled(t *testing.T) {
+	const dead, fresh, prefixes = 1000, 3 * maxRefillSpans, "abc"
+	m, seq := New(nil), uint64(0)
+	write := func(from, to int) (keys []string) {
+		for n := from; n < to; n++ {
+			for _, prefix := range prefixes {
+				seq++
+				keys = append(keys, fmt.Sprintf("%c%04d", prefix, n))
+				m.Add(seq, Write{Kind: sstable.KindSet, Key: []byte(keys[len(keys)-1]), Value: []byte("v")})
+			}
+		}
+		return keys
+	}
+	write(0, dead)
+	seq++
+	m.DeleteRange(seq, nil, nil)
+	want := slices.Sorted(slices.Values(write(dead, dead+fresh)))
+
+	it := m.View().NewIter(seq)
+	walk := func(found bool, step func() bool) (live []string) {
+		moves := 0
+		for ; found; found = step() {
+			moves++
+			if parts, _ := it.Parts(nil); len(parts) > 0 {
+				live = append(live, string(it.Key()))
+			}
+		}
+		if moves > len(want)+len(prefixes) {
+			t.Errorf("a walk over %d live keys took %d moves", len(want), moves)
+		}
+		return live
+	}
+	forward, backward := walk(it.SeekGE(nil), it.Next), walk(it.Last(), it.Prev)
+	slices.Reverse(backward)
+	if !slices.Equal(forward, want) || !slices.Equal(backward, want) {
+		t.Errorf("forward %q, backward %q", forward, backward)
+	}
+}
+
 func TestAWalkJumpsOverADeletedRange(t *testing.T) {
 	m := New(&Options{OffHeap: true})
 	defer m.Free()

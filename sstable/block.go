@@ -182,7 +182,7 @@ func (b *blockBuilder) add(key []byte, kind Kind, value []byte) {
 
 // finish appends the block's contents, and empties the builder. last is its last key.
 func (b *blockBuilder) finish(dst, last []byte) []byte {
-	shared := sharedPrefix(b.keys[:b.entries[0].keyEnd], last)
+	shared := base.SharedPrefix(b.keys[:b.entries[0].keyEnd], last)
 	dst = binary.LittleEndian.AppendUint16(dst, uint16(len(b.entries)))
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(shared))
 	for i, e := range b.entries {

@@ -82,11 +82,3 @@ func parseFooter(data []byte, name string, offset int64) (footer, error) {
 	}
 	return f, nil
 }
-
-func sharedPrefix(a, b []byte) int {
-	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return n
-}

@@ -29,7 +29,7 @@ func (s *separators) finish() {
 		return
 	}
 	first := s.at(0)
-	s.prefix = first[:sharedPrefix(first, s.at(len(s.places)-1))]
+	s.prefix = first[:base.SharedPrefix(first, s.at(len(s.places)-1))]
 	s.heads = make([]uint64, len(s.places))
 	for i := range s.heads {
 		key := s.at(i)

@@ -112,7 +112,7 @@ func (w *Writer) add(key []byte, parts [][]byte, kind Kind) error {
 		if err := w.finishBlock(); err != nil {
 			return err
 		}
-		w.index = base.AppendBytes(w.index, key[:sharedPrefix(key, w.lastKey)+1])
+		w.index = base.AppendBytes(w.index, key[:base.SharedPrefix(key, w.lastKey)+1])
 	}
 	w.block.add(key, kind, value)
 	w.hashes = append(w.hashes, hashKey(key))

@@ -90,6 +90,15 @@ func FindSpan(spans []Span, key []byte) (Span, bool) {
 	return Span{}, false
 }
 
+// SharedPrefix returns how many bytes two keys have in common at their start.
+func SharedPrefix(a, b []byte) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
 // Successor returns the first key after key.
 func Successor(key []byte) []byte {
 	next := make([]byte, len(key)+1)
