@@ -140,7 +140,7 @@ func emitLargest(s *script, value []byte) {
 	case *messageModel:
 		m.publishLargest(value[:min(len(value), mq.MaxMessageBytes)])
 	case *tableModel:
-		key := bytes.Repeat([]byte("k"), table.MaxKeyBytes)
+		key := bytes.Repeat([]byte("k"), lsm.MaxKeyBytes-1)
 		m.history = append(m.history, map[string]string{string(key): string(value[:min(len(value), 64<<20)])})
 		write := table.Write{Key: key, Value: []byte(m.history[m.version()][string(key)])}
 		m.emitWrite(onTable("write", primary, func(_ tableStore, t *table.Table) error {
