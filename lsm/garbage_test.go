@@ -119,7 +119,12 @@ func TestAPowerCutAfterAPurgeKeepsTheDeletesThatLedToIt(t *testing.T) {
 }
 
 func TestExpiryMakesRoomOnAFullDisk(t *testing.T) {
-	for _, policy := range []compaction.Leveled{{TableBytes: 20_000}, {TableBytes: 20_000, Eras: true}} {
+	// With a little room the manifest's edit fits, and it is the sweep that must spend the reserve.
+	for _, c := range []struct {
+		eras      bool
+		freeBytes int64
+	}{{false, 0}, {false, 4096}, {true, 0}} {
+		policy := compaction.Leveled{TableBytes: 20_000, Eras: c.eras}
 		synctest.Test(t, func(t *testing.T) {
 			f := open(t, lsm.Options{MemtableBytes: 512 << 10, Family: always(stamped(policy))}).family("f")
 			for n := range 4000 {
@@ -131,7 +136,7 @@ func TestExpiryMakesRoomOnAFullDisk(t *testing.T) {
 			f.compact()
 			time.Sleep(time.Minute)
 			full := f.s.dataBytes()
-			f.s.disk.SetFreeBytes(0)
+			f.s.disk.SetFreeBytes(c.freeBytes)
 			must(t, f.RaiseTideMark(2000))
 			time.Sleep(20 * time.Second)
 			if left := f.s.dataBytes(); left > full*2/3 || len(scan(t, f)) != 2000 || f.s.Err() != nil {

@@ -71,6 +71,22 @@ func TestAFileGoesWithItsLastReferenceAndNobodyWaits(t *testing.T) {
 	expectFiles(t, d, "")
 }
 
+// Windows refuses to remove an open file, and elsewhere its room stays taken.
+func TestAFileIsClosedBeforeItIsRemoved(t *testing.T) {
+	d, disk := newDir(t, "000001.sst")
+	before := disk.Stats().OpenFiles
+	file := d.Ref(1)
+	_, _ = file.ReadAt(make([]byte, 1), 0) // The file is empty, but this opens it.
+	if disk.Stats().OpenFiles != before+1 {
+		t.Fatal("the read opened no file")
+	}
+	file.Unref()
+	if disk.Stats().OpenFiles != before {
+		t.Error("the file is still open")
+	}
+	expectFiles(t, d, "")
+}
+
 func TestAFileThatResistsIsTriedAgain(t *testing.T) {
 	d, disk := newDir(t, "a", "b", "c", "d")
 	resist := func(name string) {
