@@ -203,11 +203,17 @@ func (p *peek) holdManifestCopy(manifests []uint64) error {
 	return err
 }
 
+// cutWAL ends each file with its last record of the moment. Padding must not count, since the writer may trim it.
 func (p *peek) cutWAL(numbers []uint64) error {
-	for _, number := range numbers {
+	end := p.walEnd
+	for _, number := range slices.Backward(numbers) {
 		path := base.WALFile.Path(p.dir, number)
 		err := walchain.ReadFile(p.Held, path, walchain.Format, func(r *wal.Reader, _ int64) error {
-			p.Cut(path, int64(p.walEnd-min(r.Header.Start, p.walEnd)))
+			start := min(r.Header.Start, end)
+			p.Cut(path, int64(end-start))
+			if start > 0 { // Else it is the first file ever, or has no header yet.
+				end = start
+			}
 			return nil
 		})
 		if err != nil {

@@ -192,6 +192,54 @@ func TestEachPeekIsOneTrueMoment(t *testing.T) {
 	}
 }
 
+// Close cuts the padding off every file of the WAL, also off one that is not the last.
+func TestAPeekSurvivesACloseAtAnyPoint(t *testing.T) {
+	for closeAt, closed := 1, true; closed; closeAt++ {
+		mem := vfs.NewMem()
+		writersDisk, readersDisk := faultfs.New(mem), faultfs.New(mem)
+		writersDisk.SetHook(func(op faultfs.Op) error {
+			if op.Kind == faultfs.Create && filepath.Ext(op.Name) == ".sst" {
+				return errors.New("no flush succeeds")
+			}
+			return nil
+		})
+		writer, err := lsm.Open("db", &lsm.Options{FS: writersDisk, SyncWrites: true})
+		must(t, err)
+		f, err := writer.Family("f")
+		must(t, err)
+		const keys = 40
+		for n := range keys {
+			var b lsm.Batch
+			b.Set(f, []byte{byte(n)}, nil)
+			must(t, writer.Apply(&b))
+			if n == keys/2 && writer.Flush() == nil {
+				t.Fatal("a flush succeeded")
+			}
+		}
+		ops := 0
+		readersDisk.SetHook(func(faultfs.Op) error {
+			ops++
+			if ops == closeAt {
+				must(t, writer.Close())
+			}
+			return nil
+		})
+		peek, err := lsm.Open("db", &lsm.Options{FS: readersDisk, Peek: true})
+		must(t, err)
+		closed = ops >= closeAt
+		readersDisk.SetHook(nil)
+		f, err = peek.Family("f")
+		must(t, err)
+		if got := len(scan(t, f)); got != keys {
+			t.Fatalf("with a Close at operation %d, the peek has %d keys", closeAt, got)
+		}
+		must(t, peek.Close())
+		if !closed {
+			must(t, writer.Close())
+		}
+	}
+}
+
 func TestPeekBesideAnotherProcess(t *testing.T) {
 	const variable = "TIDEMARK_CHURN_IN"
 	if dir := os.Getenv(variable); dir != "" {

@@ -107,7 +107,7 @@ func (h *Held) Link(from, to string) error {
 		return err
 	}
 	if err := h.checkSame(from, to); err != nil {
-		return errors.Join(err, h.FS.Remove(to))
+		return errors.Join(err, h.Remove(to))
 	}
 	return nil
 }
