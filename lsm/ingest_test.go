@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidemark/tidemark/compaction"
@@ -165,10 +166,12 @@ func TestAWriteDuringIngestsFlushIsOlderThanTheFile(t *testing.T) {
 	f.write("a=before")
 	paths := f.inputs("a=file b=file")
 	var once sync.Once
-	flushing := false
+	var flushing atomic.Bool
 	f.s.disk.SetHook(func(op faultfs.Op) error {
-		flushing = flushing || op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".wal")
-		if flushing && op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".sst") {
+		if op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".wal") {
+			flushing.Store(true)
+		}
+		if flushing.Load() && op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".sst") {
 			once.Do(func() {
 				f.write("a=during")
 				f.expect("a=during", "b")
