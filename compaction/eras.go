@@ -1,12 +1,12 @@
 package compaction
 
 const (
-	// The open runs are sealed at a tenth of the family, but not below a sixteenth of a full sstable.
-	sealShare   = 10
+	// The open runs are sealed at a sixth of the family, but not below a sixteenth of a full sstable.
+	sealShare   = 6
 	minEraShare = 16
-	// As a family grows, two neighbouring eras are joined once they are together an eighth of it or less.
+	// As a family grows, two neighbouring eras are joined once they are together a quarter of it or less.
 	// A family of steady size never gets there.
-	joinShare = 8
+	joinShare = 4
 )
 
 // era is the runs [from, to).

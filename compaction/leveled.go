@@ -24,8 +24,8 @@ type Leveled struct {
 	// TableBytes is the size at which an sstable is cut. The default is a quarter of MemtableBytes.
 	TableBytes int64
 	// Eras keeps data of different ages apart, so that it expires by deleting whole files. The newest
-	// runs are sealed as an era when they reach a tenth of the family, and each era becomes one run.
-	// A read then looks at 8 to 16 runs, most of which a Bloom filter rules out.
+	// runs are sealed as an era when they reach a sixth of the family, and each era becomes one run.
+	// A read may then look at about eight runs.
 	Eras bool
 }
 

@@ -27,7 +27,7 @@ func TestLeveledSteps(t *testing.T) {
 		"small runs join each other": {plain, runs{run(1, 0, mib), run(0, 0, 900), run(0, 0, 500)}, "[1 2] to level 0"},
 		"but not a much larger one":  {plain, runs{run(1, 0, mib), run(0, 0, 9000), run(0, 0, 500)}, "nothing"},
 		"unless they are too many":   {plain, runs{run(1, 0, mib), run(0, 0, 27_000), run(0, 0, 9000), run(0, 0, 2000), run(0, 0, 500)}, "[3 4] to level 0"},
-		"a tenth is sealed":          {eras, runs{run(1, 4, 90*mib), run(1, 0, 9*mib), run(0, 0, mib)}, "[1 2] to era 5"},
+		"a sixth is sealed":          {eras, runs{run(1, 4, 50*mib), run(1, 0, 9*mib), run(0, 0, mib)}, "[1 2] to era 5"},
 		"a sealed era becomes a run": {eras, runs{run(1, 4, 90*mib), run(1, 5, 9*mib), run(0, 5, mib)}, "[1 2] to level 1"},
 		"no era takes younger data":  {eras, runs{run(1, 4, 90*mib), run(0, 0, mib), run(0, 0, mib)}, "[1 2] to level 1"},
 		"small eras are joined":      {eras, runs{run(1, 1, 5*mib), run(1, 2, 5*mib), run(1, 3, 90*mib)}, "[1] to era 1"},
@@ -82,7 +82,7 @@ func TestErasStayFewAndASteadyFamilyIsMergedOnce(t *testing.T) {
 		for sealed < len(runs) && runs[sealed].Era != 0 {
 			sealed++
 		}
-		if sealed > 16 || flush > 20 && sealed < 8 {
+		if sealed > 9 || flush > 20 && sealed < 4 {
 			t.Fatalf("after %d flushes there are %d eras", flush, sealed)
 		}
 	}

@@ -13,7 +13,7 @@ const (
 	// Ordered sstables die whole and in turn, so it pays to wait longer for that.
 	orderedSweepShare = 2.0 / 3
 	// So do eras. They are swept only while more of the family is dead than any one era should hold.
-	eraSweepShare = 1.0 / 6
+	eraSweepShare = 1.0 / 5
 	// maxInPlaceSSTables bounds the room that one sweep or purge needs, in full sstables.
 	maxInPlaceSSTables = 8
 )
