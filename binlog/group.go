@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/golang/snappy"
+
+	"github.com/tidemark/tidemark/internal/base"
 )
 
 // A group is consecutive rows of one commit, stored as one value. It is compressed before it
@@ -108,7 +110,7 @@ func (g group) unpack(buffer []byte) ([]byte, error) {
 	}
 	rows, err := snappy.Decode(buffer[:cap(buffer)], g.payload)
 	if err != nil {
-		return nil, corruptf("row group: %w", err)
+		return nil, base.Corruptf("row group: %w", err)
 	}
 	return rows, nil
 }

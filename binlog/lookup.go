@@ -3,6 +3,8 @@ package binlog
 import (
 	"bytes"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/base"
 )
 
 // Origin returns the [Commit.Origin] of a held version. Version 0 means the newest that the log has
@@ -51,7 +53,7 @@ func (l *Log) VersionAt(t time.Time) (version uint64, err error) {
 	for low, high := v.floor, version; low < high; {
 		middle := low + (high-low)/2
 		if !it.SeekGE(versionKey(middle)) || len(it.Key()) != headerKeyBytes {
-			return 0, corruptf("no header follows version %d", middle-1)
+			return 0, base.Corruptf("no header follows version %d", middle-1)
 		}
 		found := versionOf(it.Key())
 		h, err := decodeHeader(it.Value())

@@ -35,11 +35,7 @@ func (r *record) finish(what string) error {
 // finishDecoding reports a field that did not fit, or bytes left over.
 func finishDecoding(d *base.Decoder, what string) error {
 	if !d.Done() {
-		return corruptf("malformed %s", what)
+		return base.Corruptf("malformed %s", what)
 	}
 	return nil
-}
-
-func corruptf(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", lsm.ErrCorrupt, fmt.Errorf(format, args...))
 }

@@ -3,6 +3,8 @@ package binlog
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/tidemark/tidemark/internal/base"
 )
 
 // sequence follows the stored entries of a range of versions, and fails if a commit or a row is
@@ -29,11 +31,11 @@ func (s *sequence) step(key, value []byte) (g group, err error) {
 		binary.BigEndian.Uint32(key[headerKeyBytes:]) == s.index:
 		g, err = decodeGroup(value)
 		if err == nil && g.count > s.header.rows-s.index {
-			err = corruptf("more than the %d rows of its header", s.header.rows)
+			err = base.Corruptf("more than the %d rows of its header", s.header.rows)
 		}
 		s.index += g.count
 	default:
-		err = corruptf("the key %x follows row %d of %d", key, s.index, s.header.rows)
+		err = base.Corruptf("the key %x follows row %d of %d", key, s.index, s.header.rows)
 	}
 	return g, s.locate(err)
 }
@@ -41,7 +43,7 @@ func (s *sequence) step(key, value []byte) (g group, err error) {
 // finish reports whether the entries stopped short.
 func (s *sequence) finish() error {
 	if s.version != s.want.Last || s.index != s.header.rows {
-		return s.locate(corruptf("versions %v end after row %d of %d", s.want, s.index, s.header.rows))
+		return s.locate(base.Corruptf("versions %v end after row %d of %d", s.want, s.index, s.header.rows))
 	}
 	return nil
 }
@@ -59,7 +61,7 @@ func (s *sequence) eachRow(g group, hidden *deleteVector, yield func(*Change) bo
 	for index := s.index - g.count; index < s.index; index++ {
 		rows, ok = cutRow(rows, &change.Row)
 		if !ok {
-			return false, s.locate(corruptf("malformed row %d", index))
+			return false, s.locate(base.Corruptf("malformed row %d", index))
 		}
 		if change.Op == dropped || hidden.hides(index) {
 			continue
@@ -70,7 +72,7 @@ func (s *sequence) eachRow(g group, hidden *deleteVector, yield func(*Change) bo
 		}
 	}
 	if len(rows) > 0 {
-		return false, s.locate(corruptf("%d bytes follow row %d", len(rows), s.index-1))
+		return false, s.locate(base.Corruptf("%d bytes follow row %d", len(rows), s.index-1))
 	}
 	return true, nil
 }
@@ -106,7 +108,7 @@ func (a *auditor) check(key, value []byte) error {
 		a.sum = a.sum.update(a.buffer)
 	}
 	if a.kept == a.header.rows && a.sum != a.header.digest {
-		return a.locate(corruptf("the rows do not match their digest"))
+		return a.locate(base.Corruptf("the rows do not match their digest"))
 	}
 	return nil
 }

@@ -116,7 +116,7 @@ func (s *staged) audit(visit func(commitID) error) error {
 		var lastKey []byte
 		err := r.Verify(func(key []byte, parts [][]byte, kind sstable.Kind) error {
 			if kind != sstable.KindSet || len(parts) != 1 {
-				return corruptf("the source's sstable of versions %v holds a delete or a merge", s.Range)
+				return base.Corruptf("the source's sstable of versions %v holds a delete or a merge", s.Range)
 			}
 			lastKey = append(lastKey[:0], key...)
 			if err := audit.check(key, parts[0]); err != nil || len(key) != headerKeyBytes {
@@ -130,7 +130,7 @@ func (s *staged) audit(visit func(commitID) error) error {
 		p := r.Properties()
 		if p.DeletedRanges > 0 || !bytes.Equal(p.Lower, versionKey(s.First)) || !bytes.Equal(p.Upper, base.Successor(lastKey)) ||
 			len(p.Stamps) == 0 || p.Stamps[0] != s.First || p.Stamps[len(p.Stamps)-1] != s.Last {
-			return corruptf("the source's sstable of versions %v describes itself wrongly", s.Range)
+			return base.Corruptf("the source's sstable of versions %v describes itself wrongly", s.Range)
 		}
 		return nil
 	})

@@ -130,7 +130,7 @@ func readStream(from io.Reader, to sink) error {
 		}
 	}
 	if n, _ := io.ReadFull(from, make([]byte, 1)); n > 0 {
-		return corruptf("bytes follow the end of the export stream, at offset %d", r.Offset())
+		return base.Corruptf("bytes follow the end of the export stream, at offset %d", r.Offset())
 	}
 	return nil
 }
@@ -142,7 +142,7 @@ func readOpening(r *frames.Reader) (*opening, error) {
 	}
 	version := binary.BigEndian.Uint32(data[len(streamMagic):])
 	if string(data) != string(preamble(version)) || version == 0 {
-		return nil, corruptf("not an export stream: it starts with %q", data)
+		return nil, base.Corruptf("not an export stream: it starts with %q", data)
 	} else if version > streamVersion {
 		return nil, base.NewerFormat("the export stream", version, streamVersion)
 	}
@@ -150,7 +150,7 @@ func readOpening(r *frames.Reader) (*opening, error) {
 	if err != nil {
 		return nil, err
 	} else if len(data) > maxOpeningBytes {
-		return nil, corruptf("the export stream's opening is over %d bytes", maxOpeningBytes)
+		return nil, base.Corruptf("the export stream's opening is over %d bytes", maxOpeningBytes)
 	}
 	return decodeOpening(data)
 }

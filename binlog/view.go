@@ -3,6 +3,7 @@ package binlog
 import (
 	"errors"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -62,7 +63,7 @@ func (v *view) header(version uint64) (header, error) {
 
 func foundHeader(version uint64, value []byte, err error) (header, error) {
 	if errors.Is(err, lsm.ErrNotFound) {
-		return header{}, corruptf("version %d has no header", version)
+		return header{}, base.Corruptf("version %d has no header", version)
 	} else if err != nil {
 		return header{}, err
 	}
