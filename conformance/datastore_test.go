@@ -55,7 +55,7 @@ func (s ipfsStore) Query(_ context.Context, q query.Query) (query.Results, error
 	if parent := datastore.NewKey(q.Prefix).String(); parent != "/" {
 		prefix = []byte(parent + "/")
 	}
-	it, err := s.family.NewIter(prefix, prefixEnd(prefix))
+	it, err := s.family.NewIter(lsm.PrefixBounds(prefix))
 	if err != nil {
 		return nil, err
 	}

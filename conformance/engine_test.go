@@ -73,16 +73,6 @@ func (s store) has(key []byte) (bool, error) {
 	return err == nil, err
 }
 
-// prefixEnd returns the first key after all those with a prefix, or nil if there is none.
-func prefixEnd(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			return append(prefix[:i:i], prefix[i]+1)
-		}
-	}
-	return nil
-}
-
 type concat struct{}
 
 func (concat) Name() string { return "concat" }

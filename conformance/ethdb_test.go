@@ -43,7 +43,8 @@ func (s ethStore) DeleteRange(start, end []byte) error {
 }
 
 func (s ethStore) NewIterator(prefix, start []byte) ethdb.Iterator {
-	it, err := s.family.NewIter(slices.Concat(prefix, start), prefixEnd(prefix))
+	_, upper := lsm.PrefixBounds(prefix)
+	it, err := s.family.NewIter(slices.Concat(prefix, start), upper)
 	if err != nil {
 		s.engine.t.Errorf("NewIter: %v", err)
 	}

@@ -100,7 +100,8 @@ func (s store) replaceAll(prefix []byte, round int) error {
 		return err
 	}
 	defer txn.Close()
-	it, err := txn.NewIter(s.family, prefix, prefixEnd(prefix))
+	lower, upper := lsm.PrefixBounds(prefix)
+	it, err := txn.NewIter(s.family, lower, upper)
 	if err != nil {
 		return err
 	}

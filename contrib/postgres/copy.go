@@ -195,7 +195,8 @@ func (w *copyWriter) deleteUnseen(ctx context.Context, held *table.Snapshot) err
 func seenKey(key []byte) []byte { return append([]byte(seenPrefix), key...) }
 
 func (w *copyWriter) forgetSeen() {
-	w.own.DeleteRange(w.state.family, []byte(seenPrefix), prefixEnd(seenPrefix))
+	lower, upper := lsm.PrefixBounds([]byte(seenPrefix))
+	w.own.DeleteRange(w.state.family, lower, upper)
 }
 
 // readRows visits the source's rows as the server sends them, so memory does not grow with the table.

@@ -79,7 +79,7 @@ func loadState(store *table.Store) (*state, error) {
 }
 
 func (s *state) load(prefix string) error {
-	it, err := s.family.NewIter([]byte(prefix), prefixEnd(prefix))
+	it, err := s.family.NewIter(lsm.PrefixBounds([]byte(prefix)))
 	if err != nil {
 		return err
 	}
@@ -113,13 +113,6 @@ func (s *state) decode(key string, value []byte) error {
 		return fmt.Errorf("%w: the record %q is malformed", lsm.ErrCorrupt, key)
 	}
 	return nil
-}
-
-// prefixEnd returns the first key after those that start with one of the constants above.
-func prefixEnd(prefix string) []byte {
-	end := []byte(prefix)
-	end[len(end)-1]++
-	return end
 }
 
 // adopt makes the server the store's source, with nothing copied from it yet.
