@@ -78,8 +78,7 @@ type ingestion struct {
 func (in *ingestion) list(key []byte) {
 	in.keyBytes += int64(len(key) + bytesPerListedKey)
 	if in.keyBytes <= maxListedKeyBytes {
-		next := base.Successor(key)
-		in.listed = append(in.listed, base.Span{Lower: next[:len(key)], Upper: next})
+		in.listed = append(in.listed, base.KeySpan(key))
 	}
 }
 

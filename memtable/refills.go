@@ -28,8 +28,7 @@ func (r *refills) add(key []byte) {
 	if len(later) > 0 && later[0].Contains(key) {
 		return
 	}
-	upper := base.Successor(key)
-	spans := slices.Concat(old[:len(old)-len(later)], []base.Span{{Lower: upper[:len(key)], Upper: upper}}, later)
+	spans := slices.Concat(old[:len(old)-len(later)], []base.Span{base.KeySpan(key)}, later)
 	if len(spans) > maxRefillSpans {
 		spans = joinClosest(spans)
 	}

@@ -106,6 +106,12 @@ func Successor(key []byte) []byte {
 	return next
 }
 
+// KeySpan returns the span that holds key alone. It shares no memory with key.
+func KeySpan(key []byte) Span {
+	next := Successor(key)
+	return Span{Lower: next[:len(key)], Upper: next}
+}
+
 // AppendSpans appends the spans whose bounds a sequence yields.
 func AppendSpans(dst []Span, bounds iter.Seq2[[]byte, []byte]) []Span {
 	for lower, upper := range bounds {

@@ -60,8 +60,7 @@ func (t *Txn) allReads(yield func(*Reads) bool) {
 
 // AddKey notes that a key was read, or found absent.
 func (r *Reads) AddKey(key []byte) {
-	next := base.Successor(key)
-	r.AddSpan(base.Span{Lower: next[:len(key)], Upper: next})
+	r.AddSpan(base.KeySpan(key))
 }
 
 // AddSpan notes that every key in a span was read, or found absent. It keeps the bounds.
