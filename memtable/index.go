@@ -66,7 +66,7 @@ func (m *Memtable) newIndex(keys int) *index {
 // allocArray returns count elements that may hold anything. They contain no pointers, so they may lie in a chunk.
 func allocArray[T atomic.Uint64 | node](a *arena, count int) []T {
 	size := count * int(unsafe.Sizeof(*new(T)))
-	if !a.offHeap || !offheap.Holds(size) {
+	if !indexMayLeaveHeap || !a.offHeap || !offheap.Holds(size) {
 		return make([]T, count)
 	}
 	_, chunk := a.addChunk(size)
