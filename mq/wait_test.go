@@ -2,6 +2,7 @@ package mq
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/tidemark/tidemark/lsm"
@@ -40,7 +41,15 @@ func TestWaitAnyNamesTheQueuesThatAreReady(t *testing.T) {
 	result := f.startWait(background, offsets)
 	f.publish(orders, "too early")
 	must(t, f.Publish([]Message{{Queue: orders}, {Queue: audit}, {Queue: Queue{Topic: "other"}}}))
-	wantEqual(t, "result", <-result, waitResult{ready: []Queue{audit, orders}})
+	// The call may look while the publish is under way, and then names only one of the two.
+	first := <-result
+	must(t, first.err)
+	both := []Queue{audit, orders}
+	if len(first.ready) == 0 || slices.ContainsFunc(first.ready, func(q Queue) bool { return !slices.Contains(both, q) }) {
+		t.Errorf("ready = %v, want some of %v", first.ready, both)
+	}
+	ready, err := f.WaitAny(background, offsets)
+	wantEqual(t, "result after the publish", waitResult{ready, err}, waitResult{ready: both})
 	wantEqual(t, "queues still watched", len(f.waiters.byQueue), 0)
 }
 
