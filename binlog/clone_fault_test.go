@@ -250,3 +250,23 @@ func TestClosingAStoreEndsAStalledClone(t *testing.T) {
 	target.open()
 	target.wantUsual(target.Versions()...)
 }
+
+// An expiry has several steps. Whichever of them was the last, an export must be one that a replica takes.
+func TestCloneFromALogWhoseExpiryWasCutShort(t *testing.T) {
+	for step := int64(1); ; step++ {
+		disk := faultfs.New(vfs.NewMem())
+		source := openReplica(t, disk, "db", smallTiers).fill(1, 3, 0)
+		injection := disk.FailNth(step, faultfs.IOError, faultfs.Once)
+		err := source.Expire(4)
+		if injection.Hits() == 0 {
+			must(t, err)
+			return
+		}
+		target := newReplica(t)
+		target.clone(source.export())
+		wantEqual(t, target.Versions(), source.Versions())
+		origin, err := target.Origin(0)
+		must(t, err)
+		wantEqual(t, origin, usual(3).Origin)
+	}
+}

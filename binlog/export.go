@@ -147,7 +147,12 @@ func disjoint(ranges []Range) (clipped rangeSet) {
 
 func (e *export) plan(have rangeSet) error {
 	o := &e.opening
-	o.floor, o.lastExpired = e.floor, e.lastExpired
+	o.floor = e.floor
+	// An expiry stores the origin before it raises the floor. In between, or if it got no further, the
+	// version is still held and has its origin with it.
+	if e.lastExpired.version < e.floor {
+		o.lastExpired = e.lastExpired
+	}
 	for _, r := range e.held {
 		o.offered = append(o.offered, have.gaps(r)...)
 		for _, shared := range have.within(r) {
