@@ -3,6 +3,7 @@ package binlog
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -134,13 +135,31 @@ func (l *Log) eachGrownChunk(id commitID, rows deleteVector, visit func(chunk ui
 	return nil
 }
 
+// checkMayGrow refuses more marks for a commit that a store with fixed vectors holds. The caller holds l.writer.
+func (l *Log) checkMayGrow(id commitID) error {
+	if !l.store.fixedVectors || !l.held.has(id.version) {
+		return nil
+	}
+	h, err := l.header(id.version)
+	if err == nil && h.digest == id.digest {
+		return fmt.Errorf("%w: version %d has taken effect, so no more of its rows can be marked", ErrConflict, id.version)
+	}
+	return err
+}
+
 // addToVector puts into batch the rows that a commit's delete vector lacks. The caller holds l.writer until
 // it has committed the batch.
 func (l *Log) addToVector(batch *lsm.Batch, id commitID, rows deleteVector) error {
-	return l.eachGrownChunk(id, rows, func(chunk uint32, grown deleteVector) {
-		l.noteMarked(id.version)
+	grows := false
+	err := l.eachGrownChunk(id, rows, func(chunk uint32, grown deleteVector) {
+		grows = true
 		batch.Set(l.store.meta, l.keys.vectorChunk(id, chunk), grown.appendTo(nil))
 	})
+	if err != nil || !grows {
+		return err
+	}
+	l.noteMarked(id.version)
+	return l.checkMayGrow(id)
 }
 
 // vectorScanner walks the stored delete vectors in order of version.

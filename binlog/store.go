@@ -31,17 +31,21 @@ type Options struct {
 	// RetainFrom returns the lowest version that a log's [Retention] must keep, for a consumer that may
 	// lose none. It holds back every limit, but not [Log.Expire]. It must not call the log.
 	RetainFrom func(log string) uint64
+	// FixedVectors is for a store built on this one, which acts on each version as it arrives. A held version's
+	// delete vector can then not grow: a MarkDeleted, Append or Clone that would add to it gives [ErrConflict].
+	FixedVectors bool
 }
 
 // Store is a folder of logs.
 type Store struct {
-	db         *lsm.DB
-	meta       *lsm.Family // nil in a read-only store that never had a log
-	fs         vfs.FS
-	readOnly   bool
-	syncWrites bool
-	logger     *slog.Logger            // may be nil
-	retainFrom func(log string) uint64 // may be nil
+	db           *lsm.DB
+	meta         *lsm.Family // nil in a read-only store that never had a log
+	fs           vfs.FS
+	readOnly     bool
+	syncWrites   bool
+	fixedVectors bool
+	logger       *slog.Logger            // may be nil
+	retainFrom   func(log string) uint64 // may be nil
 
 	// syncRead makes all commits durable in a store that only reads, which cannot tell which of them their
 	// writer has synced. In any other it does nothing.
@@ -65,7 +69,8 @@ func Open(dir string, opts *Options) (*Store, error) {
 	engine.Application = application
 	s := &Store{
 		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
-		retainFrom: given.RetainFrom, life: lifetime.New(), retentionWake: make(chan struct{}, 1),
+		retainFrom: given.RetainFrom, fixedVectors: given.FixedVectors,
+		life: lifetime.New(), retentionWake: make(chan struct{}, 1),
 	}
 	if s.fs == nil {
 		s.fs = vfs.OS{}

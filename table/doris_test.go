@@ -43,7 +43,7 @@ func TestMergeOnWrite(t *testing.T) {
 			}
 			// Every write has its place in the log, whether it took effect or not.
 			for i := range strings.Fields(c.writes) {
-				wantIs(t, n.Log().MarkDeleted(2, uint32(i)), nil)
+				wantIs(t, n.markBehindItsBack(2, uint32(i)), nil)
 			}
 		})
 	}

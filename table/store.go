@@ -67,6 +67,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	s.opts.SpillBytes = min(cmp.Or(max(s.opts.SpillBytes, 0), 32<<20), 256<<20)
 	logOpts := s.opts.Binlog
 	logOpts.RetainFrom = s.retainFrom
+	logOpts.FixedVectors = true
 	logOpts.Engine.Family = s.familyOptions
 	logs, err := binlog.Open(dir, &logOpts)
 	if err != nil {

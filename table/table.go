@@ -116,8 +116,8 @@ func (s *Store) add(name string, log *binlog.Log, rows *generation, st state) *T
 // Name returns the table's name, which is also its log's.
 func (t *Table) Name() string { return t.name }
 
-// Log returns the table's changes. The table replays what is appended or cloned into it, but a row that is
-// marked later stays in the table.
+// Log returns the table's changes. The table replays what is appended or cloned into it. Marking a row of a
+// version that the log already holds gives [binlog.ErrConflict], since the row has taken effect.
 func (t *Table) Log() *binlog.Log { return t.log }
 
 // Write makes one new version, also if it changes nothing. The writes take effect in order, all or none.

@@ -333,6 +333,36 @@ func (n *node) rowsFamily() *lsm.Family {
 	return must(n.store.Binlog().Family(must(n.Status()).Family))
 }
 
+// markBehindItsBack marks a row while the store is open as one of plain logs.
+func (n *node) markBehindItsBack(version uint64, row uint32) error {
+	check(n.store.Close())
+	defer n.open()
+	logs := must(binlog.Open("db", &n.options.Binlog))
+	return errors.Join(must(logs.Log("t")).MarkDeleted(version, row), logs.Close())
+}
+
+func TestARowThatTookEffectCannotBeMarked(t *testing.T) {
+	commit := binlog.Commit{Version: 1, Deleted: []uint32{1}, Rows: []binlog.Row{
+		change(binlog.Insert, "a", "-", "1"), change(binlog.Insert, "b", "-", "2"),
+	}}
+	logs := must(binlog.Open("plain", &binlog.Options{Engine: lsm.Options{FS: vfs.NewMem()}}))
+	defer logs.Close()
+	source, n := must(logs.Log("t")), plainNode(t)
+	must(source.Append(commit))
+	must(n.Log().Clone(ctx, source))
+	wantIs(t, n.Log().MarkDeleted(1, 1), nil)
+	wantIs(t, errOf(n.Log().Append(commit)), nil)
+
+	commit.Deleted = []uint32{0, 1}
+	check(source.MarkDeleted(1, 0))
+	wantIs(t, n.Log().MarkDeleted(1, 0), binlog.ErrConflict, "version 1")
+	wantIs(t, errOf(n.Log().Append(commit)), binlog.ErrConflict, "version 1")
+	wantIs(t, errOf(n.Log().Clone(ctx, source)), binlog.ErrConflict, "version 1")
+	wantEqual(t, n.rows(), "a=1")
+	wantEqual(t, n.changes(1, binlog.Detail), []string{"1.0 insert a - 1"})
+	wantIs(t, n.store.Verify(ctx), nil)
+}
+
 func TestVerifyFindsAndMendRepairs(t *testing.T) {
 	for name, c := range map[string]struct {
 		floor  uint64
@@ -341,7 +371,7 @@ func TestVerifyFindsAndMendRepairs(t *testing.T) {
 		"a lost row":             {1, func(n *node) error { return n.rowsFamily().Delete([]byte("krow4")) }},
 		"an extra row":           {1, func(n *node) error { return n.rowsFamily().Set([]byte("kextra"), nil) }},
 		"a stale row, no start":  {3, func(n *node) error { return n.rowsFamily().Set([]byte("krow4"), []byte("0")) }},
-		"a change that was lost": {1, func(n *node) error { return n.Log().MarkDeleted(4, 2) }},
+		"a change that was lost": {1, func(n *node) error { return n.markBehindItsBack(4, 2) }},
 		"a lost log":             {1, func(n *node) error { return n.Log().Reset() }},
 	} {
 		t.Run(name, func(t *testing.T) {
