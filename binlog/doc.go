@@ -21,6 +21,6 @@
 //
 // A row that a rewrite dropped is the single byte 0, so that the others keep their index. One more
 // family holds, under each log's name, its delete vectors, cursors and retention. Fixed-width
-// integers are big-endian, and the leading 1 of a value is its format version. docs/binlog.md has
+// integers are big-endian, and the leading 1 of a value is its format version. docs/formats.md has
 // the rest, and the format of the export stream.
 package binlog

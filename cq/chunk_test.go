@@ -91,7 +91,7 @@ func TestRowsOnBothSidesOfOneLoad(t *testing.T) {
 	}
 }
 
-// The stored bytes are kept for good. These were worked out from the layout in docs/cq.md.
+// The stored bytes are kept for good. These were worked out from the layout in docs/formats.md.
 func TestStoredBytes(t *testing.T) {
 	const tag = 1 << 40
 	for want, got := range map[string][]byte{

@@ -12,5 +12,6 @@
 // A [Store] is safe for concurrent use. Writes take turns; reads run beside them.
 //
 // Underneath, a queue is a small number, and its entries lie in chunks of 128. An append is a merge operand, which
-// flush and compaction pack into its chunk at a few bytes an entry. docs/cq.md is the manual, and has the stored layout.
+// flush and compaction pack into its chunk at a few bytes an entry. docs/cq.md is the manual, and docs/formats.md
+// has the stored layout.
 package cq

@@ -8,5 +8,5 @@
 // returns. All but a [Txn] is safe for concurrent use. Arguments are not retained.
 //
 // A table store is a binlog store. It keeps its rows in that store's own families, under names that
-// start with "$"; other names are the caller's. docs/table.md has the layout.
+// start with "$"; other names are the caller's. docs/formats.md has the layout.
 package table
