@@ -170,9 +170,11 @@ func (m *machine) delete(t *rapid.T) {
 	case "queue":
 		must(t, m.store.DeleteQueue(q))
 		m.want.delete(q)
+		m.unsynced = nil
 	case "topic":
 		must(t, m.store.DeleteTopic(q.Topic))
 		m.want.delete(Queue{q.Topic, wholeTopic})
+		m.unsynced = nil
 	default:
 		m.clock++ // A new offset each time, so that the states before and after can be told apart.
 		must(t, m.store.RestartQueue(q, m.clock))
