@@ -201,7 +201,7 @@ func (c *Chain) Release(first uint64) {
 	c.syncDone.Broadcast()
 	c.mu.Unlock()
 	for _, s := range released {
-		_ = s.file.Close() // Its records are durable elsewhere.
+		_ = s.close() // Its records are durable elsewhere.
 		numbers = append(numbers, s.number)
 	}
 	for _, number := range numbers {
@@ -221,7 +221,7 @@ func (c *Chain) Close() (err error) {
 	c.syncDone.Broadcast()
 	c.mu.Unlock()
 	for _, s := range segments {
-		err = errors.Join(err, s.file.Close())
+		err = errors.Join(err, s.close())
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package walchain
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -45,6 +46,33 @@ func TestPowerLossInsideThePadding(t *testing.T) {
 	}
 	write(t, chain, written[syncedRecords:]...)
 	for seed := range uint64(300) {
+		got, err := replay(mem.Crash(seed), 0)
+		if err != nil || len(got) < syncedRecords || !slices.Equal(got, written[:len(got)]) {
+			t.Fatalf("seed %d: replayed %d records, %v", seed, len(got), err)
+		}
+	}
+}
+
+func TestPowerLossInsideAHole(t *testing.T) {
+	chain, mem := newChain(t)
+	var written []string
+	for i := range 3 * holeBytes / 4 / minBytesPerHoleRecord {
+		written = append(written, fmt.Sprint(i, strings.Repeat("r", minBytesPerHoleRecord)))
+	}
+	syncedRecords := len(written) - 20
+	write(t, chain, written[:syncedRecords]...)
+	must(t, chain.SyncTo(chain.Written()))
+	write(t, chain, written[syncedRecords:]...)
+	if hole := len(readFile(t, mem, 1)) - int(chain.Written()); hole < holeBytes/2 || hole > 2*holeBytes {
+		t.Fatalf("the hole has %d bytes", hole)
+	}
+	rotate(t, chain)
+	write(t, chain, "in the next file")
+	written = append(written, "in the next file")
+	if got, err := replay(mem, 0); err != nil || !slices.Equal(got, written) {
+		t.Fatalf("replayed %d of %d records, %v", len(got), len(written), err)
+	}
+	for seed := range uint64(20) {
 		got, err := replay(mem.Crash(seed), 0)
 		if err != nil || len(got) < syncedRecords || !slices.Equal(got, written[:len(got)]) {
 			t.Fatalf("seed %d: replayed %d records, %v", seed, len(got), err)

@@ -1,6 +1,9 @@
 package walchain
 
 import (
+	"sync"
+
+	"github.com/tidemark/tidemark/internal/offheap"
 	"github.com/tidemark/tidemark/vfs"
 	"github.com/tidemark/tidemark/wal"
 )
@@ -16,6 +19,15 @@ const (
 	maxFramingBytes = 20
 )
 
+// A write that lengthens a file makes the system find memory for it, a few pages at a time. Reading a hole
+// makes it find the same memory in large pieces, for a fifth of the cost. So a file that grows fast gets a hole
+// at its end, which another goroutine reads. It holds zeros as padding does, and takes no room on the disk.
+const (
+	holeBytes = 2 << 20
+	// Smaller records cost mostly their system call.
+	minBytesPerHoleRecord = 2 << 10
+)
+
 var zeros [maxPaddingBytes]byte
 
 // segment is one file of the chain.
@@ -24,21 +36,54 @@ type segment struct {
 	file          vfs.File
 	writer        *wal.Writer
 	paddedBytes   int64 // The file's length, if that is more than its records'.
+	records       int64
+	holeReader    sync.WaitGroup
 }
 
 func (s *segment) bytes() int64 { return int64(s.writer.End() - s.start) }
 
 // append writes a record to a file that has had that many syncs.
-func (s *segment) append(payload []byte, synced uint64, syncs int64) error {
+func (s *segment) append(payload []byte, synced uint64, syncs int64) (err error) {
 	end := s.bytes() + maxFramingBytes + int64(len(payload))
-	if end > s.paddedBytes && syncs >= minPaddingSyncs && s.bytes() < syncs*maxBytesPerPaddedSync {
-		n, err := s.file.WriteAt(zeros[:min(end, maxPaddingBytes)], end)
-		s.paddedBytes = end + int64(n)
-		if err != nil {
-			return err
-		}
+	s.records++
+	switch isSyncedOften := syncs >= minPaddingSyncs && s.bytes() < syncs*maxBytesPerPaddedSync; {
+	case isSyncedOften && end > s.paddedBytes:
+		err = s.pad(end)
+	case !isSyncedOften && end+holeBytes/2 > s.paddedBytes && s.bytes() >= max(holeBytes/2, s.records*minBytesPerHoleRecord):
+		s.addHole(max(end, s.paddedBytes))
+	}
+	if err != nil {
+		return err
 	}
 	return s.writer.Append(payload, synced)
+}
+
+func (s *segment) pad(from int64) error {
+	n, err := s.file.WriteAt(zeros[:min(from, maxPaddingBytes)], from)
+	s.paddedBytes = from + int64(n)
+	return err
+}
+
+// addHole ignores failures. The file is valid with or without the hole, and the next write meets a real fault too.
+func (s *segment) addHole(from int64) {
+	s.paddedBytes = from + holeBytes
+	if s.file.Truncate(s.paddedBytes) != nil {
+		return
+	}
+	s.holeReader.Add(1)
+	go func() {
+		defer s.holeReader.Done()
+		buffer := offheap.Alloc(holeBytes / 8)
+		defer offheap.Free(buffer)
+		for at := from; at < from+holeBytes; at += int64(len(buffer)) {
+			_, _ = s.file.ReadAt(buffer, at)
+		}
+	}()
+}
+
+func (s *segment) close() error {
+	s.holeReader.Wait()
+	return s.file.Close()
 }
 
 // trim cuts off the padding. The file is valid with or without it, so this needs no sync.
