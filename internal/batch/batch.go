@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/sstable"
@@ -42,6 +43,7 @@ func (op *Op) Span() base.Span {
 
 // Append appends an op to a batch.
 func Append(dst []byte, kind sstable.Kind, family uint32, key, value []byte) []byte {
+	dst = slices.Grow(dst, MaxFramingBytes+len(key)+len(value))
 	dst = binary.AppendUvarint(append(dst, byte(kind)), uint64(family))
 	return base.AppendBytes(base.AppendBytes(dst, key), value)
 }

@@ -2,7 +2,6 @@
 package commit
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,7 +15,7 @@ import (
 )
 
 const (
-	// MaxGroupBytes bounds how long a writer works for others, and the copy that joins their batches.
+	// MaxGroupBytes bounds the copy that joins the batches of several writers.
 	MaxGroupBytes = 1 << 20
 	// bytesPerWrite is about what a write takes in a memtable, beside its key and value.
 	bytesPerWrite = 80
@@ -35,14 +34,13 @@ type Committer struct {
 	writable func() error
 
 	queueMu sync.Mutex
-	queue   []*pending // The writers that found mu taken. Whoever gets it next writes for all of them.
+	queue   []*pending // The writers that found mu taken. The first of them waits for it, and writes for all.
 
 	mu          sync.Mutex // Held to write. It guards the rest of this group, and each Target's memtable.
 	lastSeq     uint64
 	generation  uint64    // Counts the freezes.
 	written     []*Target // Those that have a memtable.
 	unpublished []*Target // Those whose view lacks their memtable or a range delete.
-	group       []*pending
 	record      []byte
 	gathered    []memtable.Write
 	bypassing   []*Edit
@@ -61,10 +59,10 @@ type Batch struct {
 	Txn *Txn
 }
 
-// pending is a batch on its way into the WAL. It is guarded by Committer.mu.
+// pending is a batch on its way into the WAL.
 type pending struct {
 	batch *Batch
-	done  bool
+	done  sync.WaitGroup
 	end   uint64
 	err   error
 }
@@ -91,12 +89,11 @@ func (c *Committer) Commit(b *Batch) (end uint64, err error) {
 		return alone.end, alone.err
 	}
 	w := &pending{batch: b}
-	c.join(w)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for !w.done {
-		c.commitGroup(c.nextGroup())
+	w.done.Add(1)
+	if isFirst := c.join(w); isFirst {
+		c.commitQueue()
 	}
+	w.done.Wait()
 	return w.end, w.err
 }
 
@@ -109,27 +106,44 @@ func (b *Batch) furthestBehind() (furthest *budget.Work) {
 	return furthest
 }
 
-func (c *Committer) join(w *pending) {
+func (c *Committer) join(w *pending) (isFirst bool) {
 	c.queueMu.Lock()
 	defer c.queueMu.Unlock()
 	c.queue = append(c.queue, w)
+	return len(c.queue) == 1
 }
 
-func (c *Committer) nextGroup() []*pending {
+// commitQueue writes for all who have joined the queue by the time that it gets the lock.
+func (c *Committer) commitQueue() {
+	c.mu.Lock()
+	queue := c.takeQueue()
+	defer wake(queue)
+	defer c.mu.Unlock()
+	for rest := queue; len(rest) > 0; {
+		count := groupLength(rest)
+		c.commitGroup(rest[:count])
+		rest = rest[count:]
+	}
+}
+
+func (c *Committer) takeQueue() []*pending {
 	c.queueMu.Lock()
 	defer c.queueMu.Unlock()
-	count, size := 1, len(c.queue[0].batch.Data)
-	for ; count < len(c.queue) && len(c.queue[count].batch.Data) <= MaxGroupBytes-size; count++ {
-		size += len(c.queue[count].batch.Data)
+	queue := c.queue
+	c.queue = nil
+	return queue
+}
+
+func groupLength(queue []*pending) int {
+	count, size := 1, len(queue[0].batch.Data)
+	for ; count < len(queue) && len(queue[count].batch.Data) <= MaxGroupBytes-size; count++ {
+		size += len(queue[count].batch.Data)
 	}
-	c.group = append(c.group[:0], c.queue[:count]...)
-	c.queue = slices.Delete(c.queue, 0, count)
-	return c.group
+	return count
 }
 
 // commitGroup writes one record to the WAL, then the memtables, and then lets reads see it.
 func (c *Committer) commitGroup(group []*pending) {
-	defer finish(group)
 	for i, w := range group {
 		w.err = c.check(w.batch)
 		if txn := w.batch.Txn; txn != nil && w.err == nil {
@@ -225,7 +239,7 @@ func (c *Committer) addGathered(t *Target) (grown int64) {
 	t.lastSeq = c.lastSeq
 	clear(c.gathered)
 	c.gathered = c.gathered[:0]
-	if t.wasIterated || t.iterated.Load() {
+	if t.isIteratedBetweenWrites() {
 		m.KeepSorted()
 	}
 	return m.Bytes() - before
@@ -243,7 +257,7 @@ func (c *Committer) deleteRange(t *Target, span base.Span) (grown int64) {
 func (c *Committer) memtableOf(t *Target) *views.Memtable {
 	if t.memtable == nil {
 		if t.frozenAt != c.generation { // The family had no writes in the last generation, so its hints are stale.
-			t.frozenKeys, t.wasIterated = 0, false
+			t.frozenKeys, t.frozenIterations = 0, 0
 		}
 		t.memtable = c.views.NewMemtable(memtable.Options{ExpectedKeys: t.frozenKeys, Join: t.Join})
 		c.written = append(c.written, t)
@@ -283,9 +297,8 @@ func fail(group []*pending, err error) {
 	}
 }
 
-func finish(group []*pending) {
-	for _, w := range group {
-		w.done = true
-		w.batch = nil
+func wake(queue []*pending) {
+	for _, w := range queue {
+		w.done.Done()
 	}
 }

@@ -70,7 +70,8 @@ func (c *Committer) takeMemtables() *Generation {
 	for _, t := range g.Targets {
 		g.Layers = append(g.Layers, t.memtable.Layer())
 		t.frozenAt, t.frozenKeys = c.generation, t.memtable.Keys()
-		t.wasIterated = t.iterated.Swap(false)
+		t.frozenIterations = t.iterations
+		t.iterations = 0
 		t.memtable = nil
 	}
 	return g

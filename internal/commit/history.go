@@ -112,7 +112,7 @@ func (h *history) add(seq uint64, writes []byte) {
 
 // withoutValues stops once it has more than any transaction may keep.
 func withoutValues(writes []byte) []byte {
-	keys := make([]byte, 0, min(len(writes), 48))
+	keys := make([]byte, 0, min(len(writes), 64))
 	var op batch.Op
 	for len(writes) > 0 && len(keys) <= MaxHistoryBytes {
 		writes, _ = op.Decode(writes) // They were encoded here.

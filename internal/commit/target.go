@@ -21,16 +21,17 @@ type Target struct {
 	OnDelete func()
 
 	watching atomic.Bool
-	iterated atomic.Bool // Since the last freeze.
+	iterated atomic.Bool // Since a writer last counted it.
 
 	// Guarded by Committer.mu.
 	memtable    *views.Memtable // nil until the first write since the last freeze.
 	unpublished bool
 	lastSeq     uint64 // Of the last write to one key.
-	// What the last memtable says of the next: when it was frozen, its size, and whether it was iterated.
-	frozenAt    uint64
-	frozenKeys  int
-	wasIterated bool
+	iterations  int    // How often an iterator came between two writes since the last freeze, up to minIterations.
+	// What the last memtable says of the next: when it was frozen, its size, and its iterations.
+	frozenAt         uint64
+	frozenKeys       int
+	frozenIterations int
 }
 
 // WatchForDeletes asks for one more call of OnDelete. It reports whether deletes may have passed without one.
@@ -43,7 +44,20 @@ func (t *Target) noteDelete() {
 	}
 }
 
-// NoteIterator has writers keep the family's memtables sorted for a while, so that the next iterator need not.
+// minIterations is 2, since one scan is no sign that another will follow.
+const minIterations = 2
+
+// isIteratedBetweenWrites reports whether writers should keep the memtable sorted, so that the next iterator
+// need not sort it. It needs Committer.mu.
+func (t *Target) isIteratedBetweenWrites() bool {
+	if t.iterations < minIterations && t.iterated.Load() {
+		t.iterated.Store(false)
+		t.iterations++
+	}
+	return t.frozenIterations+t.iterations >= minIterations
+}
+
+// NoteIterator says that an iterator was made.
 func (t *Target) NoteIterator() {
 	if !t.iterated.Load() {
 		t.iterated.Store(true)
