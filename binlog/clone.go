@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -65,7 +66,7 @@ func (l *Log) Clone(ctx context.Context, from Source) (_ CloneStats, err error) 
 	c := &clone{log: l, task: task, have: l.unneeded()}
 	c.report = ProgressFunc(ctx)
 	if err := c.run(from); err != nil {
-		return c.progress.CloneStats, firstError(l.store.interrupted(ctx), err)
+		return c.progress.CloneStats, cmp.Or(l.store.interrupted(ctx), err)
 	}
 	c.progress.BytesTotal = 0
 	c.advance(CloneStats{})
@@ -122,7 +123,7 @@ func (c *clone) fetchLocal(source *Log) error {
 	defer e.close()
 	c.task = e.task // It also ends when the source's store is closed.
 	if err := e.sendTo(c); err != nil {
-		return firstError(source.store.interrupted(context.Background()), err)
+		return cmp.Or(source.store.interrupted(context.Background()), err)
 	}
 	return nil
 }

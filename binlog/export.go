@@ -158,7 +158,7 @@ func (e *export) plan(have rangeSet) error {
 		for _, shared := range have.within(r) {
 			shared.First = shared.Last - min(shared.Last-shared.First, witnessVersions-1)
 			w, err := e.witness(shared)
-			if err = firstError(context.Cause(e.task), err); err != nil {
+			if err = cmp.Or(context.Cause(e.task), err); err != nil {
 				return err
 			}
 			o.witnesses = append(o.witnesses, w)
@@ -237,7 +237,7 @@ func buildTable(w io.Writer, from entrySource, r Range) error {
 		}
 		return table.Set(key, value)
 	})
-	if err = firstError(err, entries.finish()); err != nil {
+	if err = cmp.Or(err, entries.finish()); err != nil {
 		return err
 	}
 	_, err = table.Finish()

@@ -67,7 +67,7 @@ func (f *vectorFilter) dropRows(first uint32, value []byte) (changed bool) {
 	if err != nil {
 		return false
 	}
-	f.rows, err = g.unpack(f.rows)
+	f.rows, err = g.appendRows(f.rows[:0])
 	if err != nil {
 		return false
 	}

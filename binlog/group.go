@@ -102,15 +102,16 @@ func decodeGroup(value []byte) (group, error) {
 	return g, d.finish("row group")
 }
 
-// unpack returns the encoded rows, in buffer if it is large enough. They never point into the
-// stored value, so a caller who writes to a row cannot harm the engine's cache.
-func (g group) unpack(buffer []byte) ([]byte, error) {
+// appendRows appends the encoded rows. They never point into the stored value, so a caller who writes to a
+// row cannot harm the engine's cache.
+func (g group) appendRows(dst []byte) ([]byte, error) {
 	if g.codec == codecPlain {
-		return append(buffer[:0], g.payload...), nil
+		return append(dst, g.payload...), nil
 	}
-	rows, err := snappy.Decode(buffer[:cap(buffer)], g.payload)
-	if err != nil {
-		return nil, base.Corruptf("row group: %w", err)
+	size, _ := snappy.DecodedLen(g.payload) // decodeGroup has checked it.
+	dst = slices.Grow(dst, size)
+	if _, err := snappy.Decode(dst[len(dst):][:size], g.payload); err != nil {
+		return dst, base.Corruptf("row group: %w", err)
 	}
-	return rows, nil
+	return dst[:len(dst)+size], nil
 }

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -58,7 +59,7 @@ func (in *installer) submit(s *staged) error {
 func (in *installer) finish(fetchErr error) error {
 	close(in.queue)
 	<-in.done
-	err := firstError(in.err, fetchErr)
+	err := cmp.Or(in.err, fetchErr)
 	if err == nil {
 		err = in.accept()
 	}
@@ -119,7 +120,7 @@ func (in *installer) check(s *staged, sync bool) error {
 		}
 		return in.log.compare(id)
 	})
-	return firstError(<-synced, err) // A failed sync may have lost the bytes, which is not the source's fault.
+	return cmp.Or(<-synced, err) // A failed sync may have lost the bytes, which is not the source's fault.
 }
 
 // compare fails if the log holds other rows under a commit's version.
@@ -209,7 +210,7 @@ func (in *installer) compareNewcomers(s *staged) error {
 					return nil
 				}
 				h, err := decodeHeader(value)
-				return firstError(err, in.log.compare(commitID{versionOf(key), h.digest}))
+				return cmp.Or(err, in.log.compare(commitID{versionOf(key), h.digest}))
 			})
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -70,7 +71,7 @@ func (s *Store) loadLog(name string) (_ *Log, err error) {
 		return nil, err
 	}
 	l.floor = max(l.family.TideMark(), 1)
-	if err := firstError(l.loadHeld(), l.loadMeta()); err != nil {
+	if err := cmp.Or(l.loadHeld(), l.loadMeta()); err != nil {
 		return nil, err
 	}
 	s.logs.Store(name, l)

@@ -277,3 +277,32 @@ func TestOriginOfTheNewestCommitOutlivesExpiry(t *testing.T) {
 	wantOrigin(3, "", binlog.ErrExpired)
 	wantEqual(t, r.Floor(), 7)
 }
+
+func TestALongReadGivesEveryRowAndCanStopAnywhere(t *testing.T) {
+	const versions, rows, rowBytes = 40, 100, 1 << 10 // Four times what makes a read a long one.
+	r := newReplica(t)
+	for version := uint64(1); version <= versions; version++ {
+		c := binlog.Commit{Version: version, Deleted: []uint32{3, rows - 1}}
+		for index := range uint64(rows) {
+			c.Rows = append(c.Rows, binlog.Row{Op: binlog.Insert, After: noise(version*rows+index, rowBytes)})
+		}
+		r.put(c)
+	}
+	const visible = versions * (rows - 2)
+	for _, stopAfter := range []int{1, visible / 2, visible - 1, visible + 1} {
+		count, last := 0, uint64(0)
+		for c, err := range r.Read(binlog.Range{}, binlog.Detail) {
+			must(t, err)
+			place := c.Version*rows + uint64(c.Index)
+			if place <= last || c.Index == 3 || c.Index == rows-1 || !bytes.Equal(c.After, noise(place, rowBytes)) {
+				t.Fatalf("row %d of version %d is wrong, marked or out of place", c.Index, c.Version)
+			}
+			last = place
+			count++
+			if count == stopAfter {
+				break
+			}
+		}
+		wantEqual(t, count, min(stopAfter, visible))
+	}
+}

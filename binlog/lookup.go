@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -49,7 +50,7 @@ func (l *Log) VersionAt(t time.Time) (version uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = firstError(closeIter(it), err) }()
+	defer func() { err = cmp.Or(closeIter(it), err) }()
 	for low, high := v.floor, version; low < high; {
 		middle := low + (high-low)/2
 		if !it.SeekGE(versionKey(middle)) || len(it.Key()) != headerKeyBytes {

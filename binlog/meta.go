@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -113,7 +114,7 @@ var errStop = errors.New("stop")
 
 // eachEntry visits all of an iterator, and closes it.
 func eachEntry(it *lsm.Iter, visit func(key, value []byte) error) (err error) {
-	defer func() { err = firstError(err, closeIter(it)) }()
+	defer func() { err = cmp.Or(err, closeIter(it)) }()
 	for ok := it.First(); ok; ok = it.Next() {
 		if err := visit(it.Key(), it.Value()); errors.Is(err, errStop) {
 			return nil
@@ -124,12 +125,4 @@ func eachEntry(it *lsm.Iter, visit func(key, value []byte) error) (err error) {
 	return nil
 }
 
-func closeIter(it *lsm.Iter) error { return firstError(it.Err(), it.Close()) }
-
-// firstError prefers a failure to what its clean-up then reported.
-func firstError(err, cleanUp error) error {
-	if err != nil {
-		return err
-	}
-	return cleanUp
-}
+func closeIter(it *lsm.Iter) error { return cmp.Or(it.Err(), it.Close()) }

@@ -102,37 +102,3 @@ func resolve(r Range, held rangeSet, floor uint64) (Range, error) {
 	}
 	return r, requireHeld(held, floor, r)
 }
-
-// scan yields the rows of a held range that are not marked.
-func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
-	vectors, err := v.scanVectors(r)
-	if err != nil {
-		return err
-	}
-	defer func() { err = firstError(err, vectors.close()) }()
-	var (
-		rows   = newSequence(r)
-		hidden deleteVector
-		change Change
-		more   = true
-	)
-	err = v.eachEntry(r, func(key, value []byte) error {
-		g, err := rows.step(key, value)
-		if err != nil {
-			return err
-		}
-		if g.count == 0 {
-			hidden, err = vectors.take(commitID{rows.version, rows.header.digest})
-			return err
-		}
-		more, err = rows.eachRow(g, &hidden, yield, &change)
-		if err == nil && !more {
-			return errStop
-		}
-		return err
-	})
-	if err != nil || !more {
-		return err
-	}
-	return rows.finish()
-}

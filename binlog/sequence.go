@@ -14,7 +14,6 @@ type sequence struct {
 	version uint64 // of the current commit
 	header  header
 	index   uint32 // of the commit's next row
-	buffer  []byte
 }
 
 func newSequence(want Range) sequence { return sequence{want: want, version: want.First - 1} }
@@ -48,33 +47,9 @@ func (s *sequence) finish() error {
 	return nil
 }
 
-// eachRow yields the rows of the group that step just returned, but for the dropped and the marked.
-func (s *sequence) eachRow(g group, hidden *deleteVector, yield func(*Change) bool, change *Change) (more bool, err error) {
-	s.buffer, err = g.unpack(s.buffer)
-	if err != nil {
-		return false, s.locate(err)
-	}
-	change.Version = s.version
-	change.Time = s.header.time
-	rows := s.buffer
-	var ok bool
-	for index := s.index - g.count; index < s.index; index++ {
-		rows, ok = cutRow(rows, &change.Row)
-		if !ok {
-			return false, s.locate(base.Corruptf("malformed row %d", index))
-		}
-		if change.Op == dropped || hidden.hides(index) {
-			continue
-		}
-		change.Index = index
-		if !yield(change) {
-			return false, nil
-		}
-	}
-	if len(rows) > 0 {
-		return false, s.locate(base.Corruptf("%d bytes follow row %d", len(rows), s.index-1))
-	}
-	return true, nil
+// describe gives the unpacked rows of the group that step just returned their place in the log.
+func (s *sequence) describe(g group, rows []byte) unpackedGroup {
+	return unpackedGroup{version: s.version, time: s.header.time, first: s.index - g.count, next: s.index, rows: rows}
 }
 
 func (s *sequence) locate(err error) error {
@@ -87,6 +62,7 @@ func (s *sequence) locate(err error) error {
 // auditor checks entries in full: their order, each row's lengths, and each commit's digest.
 type auditor struct {
 	sequence
+	buffer []byte
 	sum    digest
 	change Change
 	kept   uint32 // rows of the commit that no rewrite has dropped
@@ -101,8 +77,13 @@ func (a *auditor) check(key, value []byte) error {
 		a.sum = 0
 		a.kept = 0
 	} else {
+		a.buffer, err = g.appendRows(a.buffer[:0])
+		if err != nil {
+			return a.locate(err)
+		}
+		unpacked := a.describe(g, a.buffer)
 		count := func(*Change) bool { a.kept++; return true }
-		if _, err := a.eachRow(g, new(deleteVector), count, &a.change); err != nil {
+		if _, err := unpacked.eachRow(count, &a.change); err != nil {
 			return err
 		}
 		a.sum = a.sum.update(a.buffer)

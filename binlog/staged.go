@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"reflect"
@@ -83,7 +84,7 @@ func (s *staged) sync() error {
 	if file == nil {
 		return nil
 	}
-	return firstError(file.Sync(), file.Close())
+	return cmp.Or(file.Sync(), file.Close())
 }
 
 // discard deletes the file. If that fails, the next Open does it.
@@ -124,7 +125,7 @@ func (s *staged) audit(visit func(commitID) error) error {
 			}
 			return visit(commitID{audit.version, audit.header.digest})
 		})
-		if err = firstError(err, audit.finish()); err != nil {
+		if err = cmp.Or(err, audit.finish()); err != nil {
 			return err
 		}
 		p := r.Properties()

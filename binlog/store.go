@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -258,5 +259,5 @@ func (s *Store) startTask(ctx context.Context) (task context.Context, done func(
 
 // interrupted returns why a task started under ctx must stop, or nil.
 func (s *Store) interrupted(ctx context.Context) error {
-	return firstError(s.life.Err(), ctx.Err())
+	return cmp.Or(s.life.Err(), ctx.Err())
 }

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -169,7 +170,7 @@ func readVectors(r *frames.Reader, visit func(commitID, deleteVector) error) err
 		id = commitID{id.version + d.UvarintUpTo(maxVersion-id.version), digest(d.Uint64())}
 		d.Require(id.version > 0)
 		m, err := decodeDeleteVector(d.TakeRest())
-		if err := firstError(finishDecoding(&d, "delete vector in the export stream"), err); err != nil {
+		if err := cmp.Or(finishDecoding(&d, "delete vector in the export stream"), err); err != nil {
 			return err
 		}
 		if err := visit(id, m); err != nil {

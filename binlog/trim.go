@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -27,7 +28,7 @@ func (l *Log) trim(ctx context.Context) error {
 	t := &l.trimmer
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := firstError(l.writable(), l.store.interrupted(ctx)); err != nil {
+	if err := cmp.Or(l.writable(), l.store.interrupted(ctx)); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -43,7 +44,7 @@ func (l *Log) trim(ctx context.Context) error {
 	defer v.close()
 	byAge, err := t.floorByAge(ctx, v, limits.MaxAge, wanted)
 	if err != nil {
-		return firstError(l.store.interrupted(ctx), err)
+		return cmp.Or(l.store.interrupted(ctx), err)
 	}
 	byBytes, err := t.floorByBytes(v, limits.MaxBytes, addedBytes)
 	if err == nil {

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -32,8 +33,8 @@ func (l *Log) verify(ctx context.Context) (err error) {
 	defer v.close()
 	for _, r := range v.held {
 		audit := auditor{sequence: newSequence(r)}
-		err := v.eachEntry(r, func(key, value []byte) error { return firstError(ctx.Err(), audit.check(key, value)) })
-		if err := firstError(err, audit.finish()); err != nil {
+		err := v.eachEntry(r, func(key, value []byte) error { return cmp.Or(ctx.Err(), audit.check(key, value)) })
+		if err := cmp.Or(err, audit.finish()); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -89,7 +90,7 @@ func (v *view) eachVector(r Range, visit func(commitID, deleteVector) error) (er
 	if err != nil {
 		return err
 	}
-	defer func() { err = firstError(err, vectors.close()) }()
+	defer func() { err = cmp.Or(err, vectors.close()) }()
 	for {
 		id, err := vectors.peek()
 		if err != nil || !vectors.valid {
