@@ -54,6 +54,11 @@ func isSingle(data []byte) bool {
 	return len(data) == singleBytes && data[formAt] < chunkEntries
 }
 
+// startsAfter reports, without parsing it, whether a packed part begins after a slot.
+func startsAfter(data []byte, slot int) bool {
+	return len(data) >= packedHeaderBytes && data[formAt] == formPacked && int(data[formAt+1]) > slot
+}
+
 func fitsSingle(e *Entry) bool {
 	return e.TagsCode == int64(int32(e.TagsCode)) && e.StoreTime>>singleTimeBits == 0
 }

@@ -67,8 +67,20 @@ func (s *Store) readMeta(source iterSource) (st state, queues []*queue, err erro
 	return st, queues, err
 }
 
+// sortByNumber copies the numbers out first, since reading them through the pointers would miss the cache each time.
 func sortByNumber(queues []*queue) {
-	slices.SortFunc(queues, func(a, b *queue) int { return cmp.Compare(a.number, b.number) })
+	type numbered struct {
+		number int64
+		queue  *queue
+	}
+	sorted := make([]numbered, len(queues))
+	for i, q := range queues {
+		sorted[i] = numbered{q.number, q}
+	}
+	slices.SortFunc(sorted, func(a, b numbered) int { return cmp.Compare(a.number, b.number) })
+	for i := range sorted {
+		queues[i] = sorted[i].queue
+	}
 }
 
 // findEnds gives the queues that have live chunks the head and tail that those show. It steps through short queues

@@ -163,13 +163,13 @@ func (r *reader) fillFrom(data []byte) bool {
 		r.unfilled = r.unfilled[:last]
 		return last > 0
 	}
+	if startsAfter(data, r.slot+last) {
+		return true
+	}
 	p := &r.part
 	r.err = p.parse(data)
 	if r.err != nil || p.to <= r.slot+last {
 		return false
-	}
-	if p.from > r.slot+last {
-		return true
 	}
 	left := max(p.from-r.slot, 0)
 	r.err = r.read(r.unfilled[left:], r.slot+left)
