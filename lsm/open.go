@@ -71,7 +71,7 @@ func (db *DB) open() error {
 	if err := db.takeOver(orphans(db.dir, state)); err != nil {
 		return err
 	}
-	db.packer.keepReserve()
+	db.packer.keepReserve(db.catalog.Families())
 	db.catalog.OnEdit = db.noteEdit
 	db.life.Go(db.flusher.run)
 	db.packer.wake()

@@ -126,9 +126,14 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 		}
 		return jobs.Scattered(all, scale/smallFileShare, scale)
 	}
-	p.keepReserve()
+	families := p.db.catalog.Families()
+	p.keepReserve(families)
 	if wait := p.retry.left(); wait > 0 && !moveSurvivors {
 		p.wakeAfter(wait)
+		return nil
+	}
+	// Most passes find nothing to move, and find that out without holding up a flush.
+	if len(choose(sstablesOf(families))) == 0 {
 		return nil
 	}
 	for {
@@ -146,27 +151,34 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 }
 
 // keepReserve keeps the reserve in step with the manifest, and with the room that expiry may need.
-func (p *packer) keepReserve() {
+func (p *packer) keepReserve(families []manifest.Family) {
 	var largest, total int64
-	p.db.catalog.Inspect(func(state *manifest.State) {
-		var byFamily [][]*shape.SSTable
-		for _, family := range state.Families {
-			sstables := shape.SSTables(family.Runs)
-			byFamily = append(byFamily, sstables)
-			diesWhole := family.Policy == manifest.OrderedPolicy ||
-				len(family.Runs) >= minSealedRuns && family.Runs[minSealedRuns-1].Era != 0
-			for _, t := range sstables {
-				if len(t.Stamps) > 0 {
-					total += t.Bytes
-				}
-				if !diesWhole && t.Stamps.Newest() > t.Stamps.Oldest() {
-					largest = max(largest, t.FileBytes)
-				}
+	var byFamily [][]*shape.SSTable
+	for _, family := range families {
+		sstables := shape.SSTables(family.Runs)
+		byFamily = append(byFamily, sstables)
+		diesWhole := family.Policy == manifest.OrderedPolicy ||
+			len(family.Runs) >= minSealedRuns && family.Runs[minSealedRuns-1].Era != 0
+		for _, t := range sstables {
+			if len(t.Stamps) > 0 {
+				total += t.Bytes
+			}
+			if !diesWhole && t.Stamps.Newest() > t.Stamps.Oldest() {
+				largest = max(largest, t.FileBytes)
 			}
 		}
-		if total > 0 {
-			largest = max(largest, jobs.RoomToRepack(byFamily))
-		}
-	})
+	}
+	if total > 0 {
+		largest = max(largest, jobs.RoomToRepack(byFamily))
+	}
 	p.db.dir.Reserve.Keep(minReserveBytes+2*p.db.catalog.Bytes(), min(largest, total/sweepRoomShare))
+}
+
+func sstablesOf(families []manifest.Family) (all []*shape.SSTable) {
+	for _, family := range families {
+		for _, run := range family.Runs {
+			all = append(all, run.SSTables...)
+		}
+	}
+	return all
 }

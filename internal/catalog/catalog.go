@@ -48,6 +48,13 @@ func (c *Catalog) Inspect(look func(state *manifest.State)) {
 	look(c.state)
 }
 
+// Families returns the families as they are now, in no order. The caller must not change their runs.
+func (c *Catalog) Families() []manifest.Family {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.AppendSeq(make([]manifest.Family, 0, len(c.state.Families)), maps.Values(c.state.Families))
+}
+
 // Cause says what an edit is for.
 type Cause int
 
