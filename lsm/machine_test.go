@@ -183,13 +183,32 @@ func checkReads(t *rapid.T, r reader, model familyModel) []pair {
 	t.Helper()
 	pairs := scan(t, r)
 	must(t, model.allowsScan(pairs, nil, nil))
-	for _, key := range slices.AppendSeq(slices.Clone(commonKeys), maps.Keys(model.entries)) {
+	keys := slices.AppendSeq(slices.Clone(commonKeys), maps.Keys(model.entries))
+	if f, isFamily := r.(*lsm.Family); isFamily {
+		checkGetMany(t, f, model, keys)
+	}
+	for _, key := range keys {
 		value, found := lookUp(t, r, key)
 		if err := model.allows(key, value, found); err != nil {
 			t.Fatalf("Get: %v", err)
 		}
 	}
 	return pairs
+}
+
+func checkGetMany(t *rapid.T, f *lsm.Family, model familyModel, keys []string) {
+	t.Helper()
+	var sought [][]byte
+	for _, key := range keys {
+		sought = append(sought, []byte(key))
+	}
+	values, err := f.GetMany(sought)
+	must(t, err)
+	for i, key := range keys {
+		if err := model.allows(key, string(values[i]), values[i] != nil); err != nil {
+			t.Fatalf("GetMany: %v", err)
+		}
+	}
 }
 
 func (m *machine) checkShape(t *rapid.T) {

@@ -35,6 +35,9 @@ func (f *Family) getUnder(parts [][]byte, kind sstable.Kind, m views.Moment, key
 			return nil, err
 		}
 	}
+	if len(parts) == 0 {
+		return nil, ErrNotFound
+	}
 	isCopy := inMemory == 0 && len(parts) == 1 && kind == sstable.KindSet
 	resolver := f.resolver(m.Info.TideMark)
 	value, found, err := resolve(&resolver, key, parts, kind, reads)

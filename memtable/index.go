@@ -109,8 +109,8 @@ func (m *Memtable) doubled(x *index) *index {
 }
 
 // nodeFor returns key's node, adding it if needed.
-func (m *Memtable) nodeFor(key []byte) *node {
-	x, hash := m.index.Load(), hashKey(key)
+func (m *Memtable) nodeFor(key []byte, hash uint32) *node {
+	x := m.index.Load()
 	n, slot := x.find(&m.arena, hash, key)
 	if n != nil {
 		return n

@@ -2,6 +2,7 @@ package memtable
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tidemark/tidemark/sstable"
@@ -69,17 +70,22 @@ func (m *Memtable) Free() { m.arena.free() }
 // Add copies some writes, which take the sequence numbers from seq on. Those start at 1 and must rise.
 // Many writes in one call are faster than one each.
 func (m *Memtable) Add(seq uint64, writes ...Write) {
-	for i := range writes {
-		if i%prefetchKeys == 0 && i+1 < len(writes) {
-			m.prefetch(writes[i:min(i+prefetchKeys, len(writes))])
+	var hashes [prefetchKeys]uint32
+	for some := range slices.Chunk(writes, prefetchKeys) {
+		for i := range some {
+			hashes[i] = hashKey(some[i].Key)
 		}
-		m.add(seq+uint64(i), &writes[i])
+		m.prefetch(hashes[:len(some)])
+		for i := range some {
+			m.add(seq, &some[i], hashes[i])
+			seq++
+		}
 	}
 }
 
-func (m *Memtable) add(seq uint64, w *Write) {
+func (m *Memtable) add(seq uint64, w *Write, hash uint32) {
 	m.deleted.noteWrite(w.Key)
-	n := m.nodeFor(w.Key)
+	n := m.nodeFor(w.Key, hash)
 	operands := uint64(0)
 	if w.Kind == sstable.KindMerge {
 		operands = min(n.operands()+1, maxOperands)

@@ -91,6 +91,9 @@ func (m *Memtable) sort(items []item, depth int) {
 			continue
 		}
 		for i, it := range tied {
+			if i%prefetchKeys == 0 {
+				m.prefetchLongKeys(tied[i:min(i+prefetchKeys, len(tied))])
+			}
 			key := m.keyOf(it)
 			var next [inlineKeyBytes]byte
 			copy(next[:], key[min(depth+inlineKeyBytes, len(key)):])

@@ -13,18 +13,17 @@ import (
 // row, so that the misses overlap and the real work finds its memory at hand.
 const prefetchKeys = 32
 
-// prefetch prepares for up to prefetchKeys writes.
-func (m *Memtable) prefetch(writes []Write) {
+// prefetch prepares for finding up to prefetchKeys keys by their hashes.
+func (m *Memtable) prefetch(hashes []uint32) {
 	x := m.index.Load()
 	var slots [prefetchKeys]uint64
-	for i := range writes {
-		slots[i] = uint64(hashKey(writes[i].Key) & uint32(len(x.slots)-1))
+	for i, hash := range hashes {
+		slots[i] = x.slots[hash&uint32(len(x.slots)-1)].Load()
 	}
-	for i := range writes {
-		slots[i] = x.slots[slots[i]].Load()
-	}
-	for _, slot := range slots[:len(writes)] {
-		x.nodes[max(uint32(slot), 1)-1].newest.Load()
+	for i, hash := range hashes {
+		if uint32(slots[i]>>32) == hash && slots[i] != 0 {
+			x.nodes[uint32(slots[i])-1].newest.Load()
+		}
 	}
 }
 
@@ -49,6 +48,23 @@ func (m *Memtable) prefetchParts(items []item) (sum byte) {
 			}
 		}
 		left = next
+	}
+	return sum
+}
+
+// prefetchLongKeys prepares for reading up to prefetchKeys keys. Its result means nothing either.
+//
+//go:noinline
+func (m *Memtable) prefetchLongKeys(items []item) (sum byte) {
+	nodes := m.index.Load().nodes
+	var stored [prefetchKeys]ref
+	for i, it := range items {
+		stored[i] = nodes[it.node].whole
+	}
+	for _, at := range stored[:len(items)] {
+		if at > inlineKeyBytes {
+			sum += m.arena.from(at)[inlineKeyBytes]
+		}
 	}
 	return sum
 }

@@ -21,12 +21,36 @@ func (m *Memtable) View() View { return View{m, m.deleted.clone()} }
 // Get gives visit the parts of key written at or before seq, newest first. If visit returns false, Get
 // stops and returns KindSet. An absent key has no parts and KindMerge, or KindDelete in a deleted range.
 func (v View) Get(seq uint64, key []byte, visit func(part []byte) bool) sstable.Kind {
-	m := v.memtable
-	if m == nil {
+	if v.memtable == nil {
 		return sstable.KindMerge
 	}
+	return v.get(seq, key, hashKey(key), visit)
+}
+
+// GetMany is Get for each of some keys, and sets each one's kind. It is faster than as many calls.
+func (v View) GetMany(seq uint64, keys [][]byte, kinds []sstable.Kind, visit func(i int, part []byte) bool) {
+	if v.memtable == nil {
+		clear(kinds[:len(keys)])
+		return
+	}
+	var hashes [prefetchKeys]uint32
+	next := 0
+	for some := range slices.Chunk(keys, prefetchKeys) {
+		for i, key := range some {
+			hashes[i] = hashKey(key)
+		}
+		v.memtable.prefetch(hashes[:len(some)])
+		for i, key := range some {
+			kinds[next] = v.get(seq, key, hashes[i], func(part []byte) bool { return visit(next, part) })
+			next++
+		}
+	}
+}
+
+func (v View) get(seq uint64, key []byte, hash uint32, visit func(part []byte) bool) sstable.Kind {
+	m := v.memtable
 	var newest ref
-	if n, _ := m.index.Load().find(&m.arena, hashKey(key), key); n != nil {
+	if n, _ := m.index.Load().find(&m.arena, hash, key); n != nil {
 		newest = n.newestVersion()
 	}
 	return v.walk(seq, key, newest, visit)

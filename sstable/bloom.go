@@ -56,12 +56,10 @@ func lineOffset(hash uint64, filterBytes int) int {
 }
 
 func (line *bloomLine) mayContain(hash uint64) bool {
-	probes := mix(hash)
-	for range bloomProbes {
-		if line[probes>>3&63]&(1<<(probes&7)) == 0 {
-			return false
-		}
+	probes, allSet := mix(hash), byte(1)
+	for range bloomProbes { // Leaving at the first clear bit would cost more in wrong guesses than it saves.
+		allSet &= line[probes>>3&63] >> (probes & 7)
 		probes >>= 9
 	}
-	return true
+	return allSet != 0
 }

@@ -5,15 +5,17 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/cache"
-	"github.com/tidemark/tidemark/internal/offheap"
 )
 
 // What the parts of an sstable hold on Go's heap while they are cached.
 const (
-	pieceHeapBytesPerBlock = 28
+	pieceHeapBytesPerBlock = 36
 	entryHeapBytes         = 96
 	blockHeapBytes         = entryHeapBytes + 96
 )
+
+// indexWorth keeps pieces and filter pages cached ahead of blocks, since each serves the reads of a hundred of those.
+const indexWorth = 4
 
 // piece is a part of the index. A block's separator is at or before its first key, and after every key
 // of the block before.
@@ -32,6 +34,7 @@ func (r *Reader) piece(i int, keep bool) (*piece, error) {
 		return p, nil
 	}
 	e := cache.NewEntry[piece](nil)
+	e.Worth = indexWorth
 	if err := r.readPiece(&e.Value, i); err != nil {
 		return nil, err
 	}
@@ -68,38 +71,3 @@ func (r *Reader) readPiece(p *piece, i int) error {
 	p.finish()
 	return nil
 }
-
-// filterPage is a page of the Bloom filter. Its bytes are its cache entry's memory.
-type filterPage struct{}
-
-// mayContain asks the Bloom filter.
-func (r *Reader) mayContain(key []byte) (bool, error) {
-	hash := hashKey(key)
-	offset := lineOffset(hash, r.guide.filterBytes)
-	page := r.pageSlots[offset/filterPageBytes].Pin()
-	if page == nil {
-		var err error
-		if page, err = r.readFilterPage(offset / filterPageBytes); err != nil {
-			return false, err
-		}
-	}
-	may := (*bloomLine)(page.Memory[offset%filterPageBytes:]).mayContain(hash)
-	page.Unpin()
-	return may, nil
-}
-
-// readFilterPage returns page i, pinned.
-func (r *Reader) readFilterPage(i int) (*cache.Entry[filterPage], error) {
-	start := i * filterPageBytes
-	page := cache.NewEntry[filterPage](offheap.Alloc(min(r.guide.filterBytes-start, filterPageBytes)))
-	if err := r.readChecked(page.Memory, r.filterOffset()+int64(start), r.guide.pageCRCs[i]); err != nil {
-		page.Unpin()
-		return nil, err
-	}
-	if r.cache != nil {
-		r.pageSlots[i].Put(r.cache.indexes, page, entryHeapBytes)
-	}
-	return page, nil
-}
-
-func (r *Reader) filterOffset() int64 { return r.metaEnd - int64(r.guide.filterBytes) }

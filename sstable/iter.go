@@ -40,13 +40,20 @@ type Iter struct {
 	expanded []byte
 }
 
-// Reset points the iterator at another sstable, or with nil at none. It keeps its buffers, and a scan that
-// goes on with First or Last stays one.
+// Reset points the iterator at another sstable, and a scan that goes on with First or Last stays one.
+// With nil it makes the iterator as new. It keeps its buffers, unless they are large.
 func (it *Iter) Reset(r *Reader) {
 	it.leaveBlock()
 	it.reader = r
 	it.piece = nil
 	it.ahead = it.ahead[:0]
+	switch {
+	case r != nil:
+	case cap(it.ahead)+cap(it.expanded)+cap(it.key) > 2*maxReadAheadBytes:
+		*it = Iter{}
+	default:
+		*it = Iter{key: it.key, ahead: it.ahead, expanded: it.expanded}
+	}
 }
 
 // SeekGE moves to the first key at or after key.

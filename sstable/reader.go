@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"iter"
+	"sync/atomic"
 
 	"github.com/golang/snappy"
 
@@ -15,6 +16,9 @@ import (
 
 // maxSnappyRatio is above what snappy can reach, so a larger claimed length is damage.
 const maxSnappyRatio = 32
+
+// usualKeysBytes is about how much of a block's start a search looks at.
+const usualKeysBytes = 384
 
 // Reader reads one sstable. It holds the deleted ranges and about a ten-thousandth of the rest in memory.
 type Reader struct {
@@ -27,6 +31,7 @@ type Reader struct {
 	name                string
 	cache               *Cache // May be nil.
 	metaOffset, metaEnd int64
+	foundInARow         atomic.Int32
 }
 
 // Properties returns what the sstable says of itself. The caller must not change its slices.
@@ -47,44 +52,9 @@ func (r *Reader) DeletedRanges(from []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// Get gives visit the parts of key, newest first. They hold only during the visit. If visit returns
-// false, Get stops and returns KindSet. An absent key has no parts and KindMerge, or KindDelete in a
-// deleted range.
-func (r *Reader) Get(key []byte, visit func(part []byte) bool) (Kind, error) {
-	kind, err := r.getEntry(key, visit)
-	if kind == KindMerge && len(r.deletedRanges) > 0 {
-		if _, covered := base.FindSpan(r.deletedRanges, key); covered {
-			kind = KindDelete
-		}
-	}
-	return kind, err
-}
-
-func (r *Reader) getEntry(key []byte, visit func(part []byte) bool) (Kind, error) {
-	if may, err := r.mayContain(key); !may {
-		return KindMerge, err
-	}
-	pieceAt := r.guide.firsts.find(key)
-	if pieceAt < 0 {
-		return KindMerge, nil
-	}
-	p, err := r.piece(pieceAt, true)
-	if err != nil {
-		return KindMerge, err
-	}
-	pinned, err := r.block(p, p.find(key))
-	if err != nil {
-		return KindMerge, err
-	}
-	defer pinned.Unpin()
-	if at, found := pinned.Value.search(key); found {
-		return pinned.Value.visit(at, visit), nil
-	}
-	return KindMerge, nil
-}
-
 // block returns block i of a piece through the cache, pinned.
 func (r *Reader) block(p *piece, i int) (*cache.Entry[block], error) {
+	p.blocks[i].Prefetch(0, usualKeysBytes)
 	if e := p.blocks[i].Pin(); e != nil {
 		r.cache.hits.Add(1)
 		return e, nil

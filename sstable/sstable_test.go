@@ -107,7 +107,8 @@ func checkReads(t tester, r *Reader, entries []entry, keys ...string) {
 	for i := range slices.Backward(entries) {
 		expectAt("Prev", it.Prev(), i-1)
 	}
-	for _, key := range keys {
+	many := getMany(t, r, keys)
+	for at, key := range keys {
 		i, exists := slices.BinarySearchFunc(entries, key, func(e entry, key string) int { return strings.Compare(e.key, key) })
 		expectAt("SeekGE", it.SeekGE([]byte(key)), i)
 		expectAt("SeekLT", it.SeekLT([]byte(key)), i-1)
@@ -121,6 +122,50 @@ func checkReads(t tester, r *Reader, entries []entry, keys ...string) {
 		if got, err := get(r, key); err != nil || !got.equal(want) {
 			t.Fatalf("Get = %.40v, %v; want %.40v", got, err, want)
 		}
+		if !many[at].equal(want) {
+			t.Fatalf("GetMany gave %.40v, want %.40v", many[at], want)
+		}
+	}
+}
+
+func getMany(t tester, r *Reader, keys []string) (found []entry) {
+	sought, parts, kinds := make([][]byte, len(keys)), make([][][]byte, len(keys)), make([]Kind, len(keys))
+	for i, key := range keys {
+		sought[i] = []byte(key)
+	}
+	must(t, r.GetMany(sought, kinds, func(i int, part []byte) bool {
+		parts[i] = append(parts[i], bytes.Clone(part))
+		return true
+	}))
+	for i := range keys {
+		found = append(found, newEntry(sought[i], parts[i], kinds[i]))
+	}
+	return found
+}
+
+func TestTheFilterIsLeftUnaskedOnlyWhileKeysAreFound(t *testing.T) {
+	var entries []entry
+	for i := range 5000 {
+		entries = append(entries, newEntry(fmt.Appendf(nil, "%05d", i), [][]byte{[]byte("value")}, KindSet))
+	}
+	blocks := NewCache(1 << 20)
+	defer blocks.Close()
+	r, err := openBytes(build(t, entries), blocks)
+	must(t, err)
+	blocksReadFor := func(suffix string) int64 {
+		_, hits, misses := blocks.Stats()
+		for _, e := range entries[:100] {
+			_, err := get(r, e.key+suffix)
+			must(t, err)
+		}
+		_, laterHits, laterMisses := blocks.Stats()
+		return laterHits + laterMisses - hits - misses
+	}
+	if present := blocksReadFor(""); present != 100 || r.foundInARow.Load() != skipFilterAfter {
+		t.Errorf("100 keys took %d blocks, and %d were found in a row", present, r.foundInARow.Load())
+	}
+	if absent := blocksReadFor("x"); absent < 1 || absent > 6 {
+		t.Errorf("100 absent keys took %d blocks, want the first one's and few more", absent)
 	}
 }
 

@@ -134,8 +134,9 @@ func (w *Writer) DeleteRange(lower, upper []byte) error {
 
 func (w *Writer) finishBlock() error {
 	offset, from := w.offset(), len(w.unwritten)
+	isOneValue := len(w.block.entries) == 1
 	w.unwritten = w.block.finish(w.unwritten, w.lastKey)
-	if compressed := w.compressor.compress(w.unwritten[from:]); compressed != nil {
+	if compressed := w.compressor.compress(w.unwritten[from:], isOneValue); compressed != nil {
 		w.unwritten = append(append(w.unwritten[:from], compressed...), codecSnappy)
 	} else {
 		w.unwritten = append(w.unwritten, codecNone)

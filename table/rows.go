@@ -115,23 +115,42 @@ func (s stored) scan(lower, upper []byte) entries {
 	}
 }
 
-// lookUp returns the row, or nil, under each write's key. These reads are most of a large write's time, so
-// a few goroutines share them.
-func lookUp(from reader, writes []Write) ([][]byte, error) {
-	const writesPerHelper, maxHelpers = 32, 3
-	values := make([][]byte, len(writes))
-	var taken atomic.Int64
-	work := func() (err error) {
-		var key []byte
-		for i := taken.Add(1) - 1; i < int64(len(writes)) && err == nil; i = taken.Add(1) - 1 {
-			key = appendKeyed(key[:0], writes[i].Key)
-			values[i], err = from.get(key)
-		}
-		return err
+// lookUp returns the row, or nil, under each write's key.
+func lookUp(family *lsm.Family, writes []Write) ([][]byte, error) {
+	size := 0
+	for i := range writes {
+		size += 1 + len(writes[i].Key)
 	}
-	helpers := min(len(writes)/writesPerHelper, maxHelpers, processors-1)
-	if helpers == 0 {
-		return values, work()
+	keys, tagged := make([][]byte, len(writes)), make([]byte, 0, size)
+	for i := range writes {
+		start := len(tagged)
+		tagged = appendKeyed(tagged, writes[i].Key)
+		keys[i] = tagged[start:]
+	}
+	return getInParallel(family, keys)
+}
+
+// getInParallel lets a few goroutines share the reads, which are most of a large write's time.
+func getInParallel(family *lsm.Family, keys [][]byte) ([][]byte, error) {
+	const keysPerShare, maxHelpers = 25, 3
+	helpers := min(len(keys)/keysPerShare, maxHelpers+1, processors) - 1
+	if helpers <= 0 {
+		return family.GetMany(keys)
+	}
+	values := make([][]byte, len(keys))
+	var taken atomic.Int64
+	work := func() error {
+		for {
+			from := int(taken.Add(keysPerShare)) - keysPerShare
+			if from >= len(keys) {
+				return nil
+			}
+			share, err := family.GetMany(keys[from:min(from+keysPerShare, len(keys))])
+			if err != nil {
+				return err
+			}
+			copy(values[from:], share)
+		}
 	}
 	results := make(chan error, helpers)
 	for range helpers {

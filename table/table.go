@@ -148,7 +148,7 @@ func (t *Table) commitWrites(writes []Write) (version uint64, err error) {
 		return 0, err
 	}
 	defer t.writer.release()
-	stored, err := lookUp(d.rows.base, writes)
+	stored, err := lookUp(t.rows.Load().family, writes)
 	if err != nil {
 		return 0, err
 	}

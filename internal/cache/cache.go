@@ -5,22 +5,35 @@
 package cache
 
 import (
+	"encoding/binary"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/tidemark/tidemark/internal/offheap"
 )
 
-// heapWeight is how often a byte on Go's heap counts, since the collector lets the heap double.
-const heapWeight = 2
+const (
+	// The collector lets Go's heap double, so what a cache holds there counts twice, beyond this much.
+	heapAllowanceBytes = 16 << 20
+	lineBytes          = 64
+)
 
 // Slot is the place of one cached value. The zero Slot is empty.
-type Slot[T any] struct{ entry atomic.Pointer[Entry[T]] }
+type Slot[T any] struct {
+	entry atomic.Pointer[Entry[T]]
+	// firstPage is the start of the entry's memory, if that is outside Go's heap. It is set after entry, and cleared before it.
+	firstPage atomic.Pointer[page]
+}
+
+type page [offheap.PageBytes / 8]atomic.Uint64
 
 // Entry is a value, and the memory that it points into.
 type Entry[T any] struct {
-	pins   atomic.Int32 // The cache holds one. At 0 the memory is gone.
-	used   atomic.Bool
+	pins  atomic.Int32 // The cache holds one. At 0 the memory is gone.
+	lives atomic.Int32 // How many more times eviction passes it over.
+	// Worth is how many lives a read gives it. It is 1 unless it is raised before Put.
+	Worth  int32
 	Value  T
 	Memory []byte // From package offheap, or nil.
 
@@ -29,7 +42,7 @@ type Entry[T any] struct {
 
 // NewEntry returns a pinned entry that owns memory.
 func NewEntry[T any](memory []byte) *Entry[T] {
-	e := &Entry[T]{Memory: memory}
+	e := &Entry[T]{Worth: 1, Memory: memory}
 	e.pins.Store(1)
 	return e
 }
@@ -39,6 +52,34 @@ func (e *Entry[T]) Unpin() {
 	if e != nil && e.pins.Add(-1) == 0 {
 		offheap.Free(e.Memory)
 	}
+}
+
+// Prefetch has the processor fetch the entry, and at the same time some bytes in the first page of its memory.
+// It needs no pin, since memory that was freed meanwhile is still mapped.
+func (s *Slot[T]) Prefetch(from, to int) {
+	e, p := s.entry.Load(), s.firstPage.Load()
+	if e == nil || p == nil {
+		return
+	}
+	e.pins.Load()
+	for at := from; at < to; at += lineBytes {
+		p[at/8].Load()
+	}
+}
+
+// CopyLine copies the line at an offset in the first page of the entry's memory, and reports whether it could.
+// It costs less than a pin: if the slot holds the same entry afterwards, the memory was not freed meanwhile.
+func (s *Slot[T]) CopyLine(line *[lineBytes]byte, at int) bool {
+	e := s.touch()
+	p := s.firstPage.Load()
+	if e == nil || p == nil {
+		return false
+	}
+	words := p[at/8:][:lineBytes/8]
+	for i := range words {
+		binary.NativeEndian.PutUint64(line[8*i:], words[i].Load())
+	}
+	return s.entry.Load() == e
 }
 
 // Pin returns the slot's entry for the caller to unpin, or nil.
@@ -66,8 +107,8 @@ func (s *Slot[T]) Get() *T {
 
 func (s *Slot[T]) touch() *Entry[T] {
 	e := s.entry.Load()
-	if e != nil && !e.used.Load() {
-		e.used.Store(true)
+	if e != nil && e.lives.Load() != e.Worth {
+		e.lives.Store(e.Worth)
 	}
 	return e
 }
@@ -75,45 +116,49 @@ func (s *Slot[T]) touch() *Entry[T] {
 // Put caches a pinned entry, if the slot is empty. heapBytes is what its value holds on Go's heap.
 // The caller keeps its pin.
 func (s *Slot[T]) Put(c *Cache, e *Entry[T], heapBytes int64) {
-	size := heapWeight * heapBytes
-	if offheap.Holds(cap(e.Memory)) {
-		size += int64(cap(e.Memory))
-	} else {
-		size += heapWeight * int64(cap(e.Memory))
-	}
-	if size > c.capacity {
-		return
+	added := resident{entry: e, bytes: heapBytes + int64(cap(e.Memory)), heapBytes: heapBytes}
+	isOffHeap := offheap.Holds(cap(e.Memory))
+	if !isOffHeap {
+		added.heapBytes = added.bytes
 	}
 	e.slot = s
-	if s.entry.CompareAndSwap(nil, e) {
-		e.pins.Add(1)
-		c.admit(resident{e, size})
+	if charge(added.bytes, added.heapBytes) > c.capacity || !s.entry.CompareAndSwap(nil, e) {
+		return
 	}
+	if isOffHeap {
+		s.firstPage.Store((*page)(unsafe.Pointer(unsafe.SliceData(e.Memory))))
+	}
+	e.pins.Add(1)
+	c.admit(added)
 }
 
-// evict empties the entry's slot, unless the entry was read since the last try.
+// evict empties the entry's slot, unless the entry has a life left.
 func (e *Entry[T]) evict(force bool) bool {
-	if e.used.Swap(false) && !force {
+	if lives := e.lives.Load(); lives > 0 && !force {
+		e.lives.Store(lives - 1)
 		return false
 	}
+	e.slot.firstPage.Store(nil)
 	e.slot.entry.Store(nil)
 	e.Unpin()
 	return true
 }
 
 type resident struct {
-	entry interface{ evict(force bool) bool }
-	size  int64
+	entry            interface{ evict(force bool) bool }
+	bytes, heapBytes int64 // The second is part of the first.
 }
+
+func charge(bytes, heapBytes int64) int64 { return bytes + max(heapBytes-heapAllowanceBytes, 0) }
 
 // Cache evicts the oldest values that have not been read again, when it is over its capacity.
 type Cache struct {
 	capacity int64
 
-	mu     sync.Mutex
-	queue  []resident // Oldest first.
-	size   int64
-	closed bool
+	mu               sync.Mutex
+	queue            []resident // Oldest first.
+	bytes, heapBytes int64
+	closed           bool
 }
 
 // New returns a cache that holds up to capacity bytes.
@@ -126,7 +171,7 @@ func (c *Cache) Capacity() int64 { return c.capacity }
 func (c *Cache) Bytes() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.size
+	return charge(c.bytes, c.heapBytes)
 }
 
 func (c *Cache) admit(added resident) {
@@ -136,14 +181,16 @@ func (c *Cache) admit(added resident) {
 		added.entry.evict(true)
 		return
 	}
-	c.size += added.size
+	c.bytes += added.bytes
+	c.heapBytes += added.heapBytes
 	// Each entry is spared at most once, or busy readers could keep this going.
-	for chances := len(c.queue); c.size > c.capacity; chances-- {
+	for chances := len(c.queue); charge(c.bytes, c.heapBytes) > c.capacity; chances-- {
 		oldest := c.queue[0]
 		c.queue[0] = resident{}
 		c.queue = c.queue[1:]
 		if oldest.entry.evict(chances <= 0) {
-			c.size -= oldest.size
+			c.bytes -= oldest.bytes
+			c.heapBytes -= oldest.heapBytes
 		} else {
 			c.queue = append(c.queue, oldest)
 		}
@@ -159,6 +206,6 @@ func (c *Cache) Close() {
 		r.entry.evict(true)
 	}
 	c.queue = nil
-	c.size = 0
+	c.bytes, c.heapBytes = 0, 0
 	c.closed = true
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -14,9 +15,9 @@ func TestCacheCountsWhatItHoldsAndStaysWithinItsCapacity(t *testing.T) {
 		c, slots, anySlot := New(capacity), make([]Slot[int64], 8), rapid.IntRange(0, 7)
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {
-				size, slot := rapid.Int64Range(1, capacity/heapWeight+10).Draw(t, "size"), &slots[anySlot.Draw(t, "slot")]
+				size, slot := rapid.Int64Range(1, capacity+10).Draw(t, "size"), &slots[anySlot.Draw(t, "slot")]
 				e := NewEntry[int64](nil)
-				e.Value = heapWeight * size
+				e.Value = size
 				slot.Put(c, e, size)
 				if e.Value <= capacity && slot.entry.Load() == nil {
 					t.Fatal("a value that fits was not kept")
@@ -39,7 +40,7 @@ func TestCacheCountsWhatItHoldsAndStaysWithinItsCapacity(t *testing.T) {
 }
 
 func TestAValueInUseOutlastsAScan(t *testing.T) {
-	c, slots := New(3*heapWeight), make([]Slot[int], 100)
+	c, slots := New(3), make([]Slot[int], 100)
 	for i := range slots {
 		slots[i].Put(c, NewEntry[int](nil), 1)
 		if slots[0].Get() == nil {
@@ -68,5 +69,52 @@ func TestAPinKeepsMemoryPastEviction(t *testing.T) {
 	c.Close()
 	if first.pins.Load() != 0 || c.Bytes() != 0 || slots[len(slots)-1].Pin() != nil {
 		t.Errorf("after Close, %d pins and %d bytes are left", first.pins.Load(), c.Bytes())
+	}
+}
+
+func TestAValueOfMoreWorthLastsLongerBetweenReads(t *testing.T) {
+	c, slots := New(4), make([]Slot[int], 10)
+	for i := range slots {
+		e := NewEntry[int](nil)
+		if i == 0 {
+			e.Worth = 4
+		}
+		slots[i].Put(c, e, 1)
+		if i < 2 {
+			slots[i].Get()
+		}
+	}
+	if slots[0].Get() == nil || slots[1].Get() != nil {
+		t.Error("the value of more worth was evicted, or the other was kept")
+	}
+}
+
+func TestMuchMemoryOnTheHeapCountsTwice(t *testing.T) {
+	c, slots := New(3*heapAllowanceBytes), make([]Slot[int], 3)
+	for i := range slots {
+		slots[i].Put(c, NewEntry[int](nil), heapAllowanceBytes)
+	}
+	if slots[0].Get() != nil || slots[1].Get() == nil || c.Bytes() != 3*heapAllowanceBytes {
+		t.Errorf("it counts %d bytes, or holds other than the last two values", c.Bytes())
+	}
+}
+
+func TestCopyLineGivesTheBytesOfACachedPage(t *testing.T) {
+	c, slots := New(offheap.PageBytes), make([]Slot[int], 2)
+	defer c.Close()
+	var line [lineBytes]byte
+	for i := range slots {
+		e := NewEntry[int](offheap.Alloc(offheap.PageBytes))
+		for at := range e.Memory {
+			e.Memory[at] = byte(at + i)
+		}
+		slots[i].Put(c, e, 0)
+		if !slots[i].CopyLine(&line, lineBytes) || !bytes.Equal(line[:], e.Memory[lineBytes:][:lineBytes]) {
+			t.Errorf("slot %d gave %x", i, line)
+		}
+		e.Unpin()
+	}
+	if slots[0].CopyLine(&line, lineBytes) {
+		t.Error("an evicted page was read")
 	}
 }

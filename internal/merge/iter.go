@@ -76,6 +76,7 @@ func (it *Iter) Close() {
 			c.Close()
 		}
 	}
+	it.cursors, it.canCover, it.ahead = nil, nil, nil
 }
 
 // Key returns the current key.

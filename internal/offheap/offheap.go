@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	pageBytes = 4 << 10
+	// PageBytes is the least that a buffer outside Go's heap takes.
+	PageBytes = 4 << 10
 	// Smaller and larger requests are served by Go's heap.
-	minBytes = pageBytes/2 + 1
+	minBytes = PageBytes/2 + 1
 	maxBytes = 64 << 20
 	// slabBytes is how much address space is mapped at a time.
 	slabBytes = 16 << 20
@@ -38,10 +39,10 @@ func Holds(size int) bool { return size >= minBytes && size <= maxBytes }
 
 // classOf rounds a size up to whole pages, in four steps to each doubling.
 func classOf(size int) (index, classBytes int) {
-	pages := (size - 1) / pageBytes
+	pages := (size - 1) / PageBytes
 	shift := max(bits.Len(uint(pages))-3, 0)
 	steps := pages >> shift
-	return 4*shift + steps, (steps + 1) << shift * pageBytes
+	return 4*shift + steps, (steps + 1) << shift * PageBytes
 }
 
 // Alloc returns size bytes, which may hold anything. The capacity says how much memory they take.

@@ -10,7 +10,7 @@ func TestClassesWasteAtMostAQuarter(t *testing.T) {
 	for size := minBytes; size <= maxBytes; size += size/16 + 1 {
 		index, classBytes := classOf(size)
 		again, _ := classOf(classBytes)
-		if classBytes < size || classBytes > size*5/4+pageBytes || index != again || index >= len(pool.classes) {
+		if classBytes < size || classBytes > size*5/4+PageBytes || index != again || index >= len(pool.classes) {
 			t.Fatalf("%d bytes get class %d of %d bytes, which is class %d", size, index, classBytes, again)
 		}
 	}

@@ -3,6 +3,7 @@ package runs
 import (
 	"cmp"
 	"sort"
+	"sync"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
@@ -18,7 +19,8 @@ func (p *Pinned) AppendSources(sources []merge.Source, span base.Span, uncached 
 		if len(c.handles) == 0 {
 			continue
 		}
-		cursor := &chainCursor{chain: c, library: p.library, at: -1}
+		cursor := idleCursors.Get().(*chainCursor)
+		cursor.chain, cursor.library, cursor.at = c, p.library, -1
 		cursor.Uncached = uncached
 		source := merge.Source{Cursor: cursor}
 		if c.hasDeletedRanges {
@@ -42,6 +44,9 @@ type chainCursor struct {
 	coveringReader *sstable.Reader
 }
 
+// idleCursors keeps cursors with their buffers, since making them is much of a short scan's time.
+var idleCursors = sync.Pool{New: func() any { return new(chainCursor) }}
+
 func (c *chainCursor) SeekGE(key []byte) bool {
 	return c.enter(c.find(key)) && (c.Iter.SeekGE(key) || c.nextSSTable())
 }
@@ -60,7 +65,12 @@ func (c *chainCursor) Prev() bool { return c.Iter.Prev() || c.previousSSTable() 
 
 func (c *chainCursor) Err() error { return cmp.Or(c.err, c.Iter.Err()) }
 
-func (c *chainCursor) Close() { c.Reset(nil) }
+// Close may be called only once.
+func (c *chainCursor) Close() {
+	c.Reset(nil)
+	*c = chainCursor{Iter: c.Iter}
+	idleCursors.Put(c)
+}
 
 // nextSSTable loops because an sstable may hold only deleted ranges.
 func (c *chainCursor) nextSSTable() bool {

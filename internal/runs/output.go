@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"bufio"
 	"errors"
 	"io"
 
@@ -12,6 +13,8 @@ import (
 
 const (
 	copyBytes = 256 << 10
+	// Small sstables are gathered into writes of this size, which the system takes at half the cost.
+	gatherBytes = 128 << 10
 	// After earlySyncBytes a sync starts in the background, so that the disk works while the rest is built.
 	earlySyncBytes = 2 << 20
 )
@@ -29,7 +32,8 @@ type Output struct {
 	files   []*files.Shared
 	syncing chan error // Of this file or the one before, or nil.
 
-	file     vfs.File // Being written, or nil.
+	file     vfs.File      // Being written, or nil.
+	writer   *bufio.Writer // To file.
 	number   uint64
 	size     int64
 	unsynced int
@@ -46,11 +50,7 @@ func (o *Output) begin() (io.Writer, error) {
 			return nil, err
 		}
 	}
-	var file io.WriterAt = o.file
-	if o.FreesRoom {
-		file = o.library.Dir.Reserve.Backing(o.file)
-	}
-	return syncingWriter{io.NewOffsetWriter(file, o.size), o}, nil
+	return o.writer, nil
 }
 
 type syncingWriter struct {
@@ -102,6 +102,11 @@ func (o *Output) create() error {
 		return err
 	}
 	o.file = file
+	var backed io.WriterAt = file
+	if o.FreesRoom {
+		backed = o.library.Dir.Reserve.Backing(file)
+	}
+	o.writer = bufio.NewWriterSize(syncingWriter{io.NewOffsetWriter(backed, 0), o}, gatherBytes)
 	o.files = append(o.files, o.library.Dir.Ref(o.number))
 	return nil
 }
@@ -146,7 +151,13 @@ func (o *Output) Copy(from io.ReaderAt, path string, t *shape.SSTable) (*shape.S
 
 // closeFile starts to sync and close the current file.
 func (o *Output) closeFile() error {
-	if err := o.awaitSync(); err != nil || o.file == nil {
+	if o.file == nil {
+		return nil
+	}
+	if err := o.writer.Flush(); err != nil {
+		return err
+	}
+	if err := o.awaitSync(); err != nil {
 		return err
 	}
 	for _, t := range o.sstables {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sort"
 	"sync/atomic"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -44,8 +45,17 @@ func (c chain) find(key []byte) int {
 
 // holder returns the sstable whose bounds contain key, or nil.
 func (c chain) holder(key []byte) *handle {
-	if i := c.find(key); i < len(c.handles) && bytes.Compare(key, c.handles[i].bounds.Lower) >= 0 {
-		return c.handles[i]
+	low, high := 0, len(c.handles)
+	for low < high {
+		middle := (low + high) / 2
+		switch h := c.handles[middle]; {
+		case h.bounds.Above(key):
+			low = middle + 1
+		case bytes.Compare(key, h.bounds.Lower) < 0:
+			high = middle
+		default:
+			return h
+		}
 	}
 	return nil
 }
@@ -151,6 +161,30 @@ func (p *Pinned) Get(key []byte, visit func(part []byte) bool) (sstable.Kind, er
 		}
 	}
 	return sstable.KindMerge, nil
+}
+
+// GetMany is Get for each of some keys in rising order, within the chain of that age, where 0 is the newest.
+// It sets the kinds of the keys that an sstable's bounds contain, and leaves the others alone.
+func (p *Pinned) GetMany(age int, keys [][]byte, kinds []sstable.Kind, visit func(i int, part []byte) bool) error {
+	c := p.chains[age]
+	for from := 0; from < len(keys); {
+		h := c.holder(keys[from])
+		if h == nil {
+			from++
+			continue
+		}
+		to := from + sort.Search(len(keys)-from, func(i int) bool { return h.bounds.Above(keys[from+i]) })
+		r, err := p.library.reader(h)
+		if err != nil {
+			return err
+		}
+		err = r.GetMany(keys[from:to], kinds[from:to], func(i int, part []byte) bool { return visit(from+i, part) })
+		if err != nil {
+			return err
+		}
+		from = to
+	}
+	return nil
 }
 
 // GetAmong is Get in some of the runs alone.

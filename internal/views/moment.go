@@ -23,10 +23,14 @@ func (m Moment) Get(key []byte, visit func(part []byte) bool) (sstable.Kind, err
 
 // GetInMemory is Get in the memtables alone. Their parts hold for as long as the moment.
 func (m Moment) GetInMemory(key []byte, visit func(part []byte) bool) sstable.Kind {
-	if kind := m.Active.Get(m.Seq, key, visit); kind != sstable.KindMerge {
-		return kind
+	kind := sstable.KindMerge
+	if m.Active.Memtable != nil {
+		kind = m.Active.Get(m.Seq, key, visit)
 	}
-	return m.Frozen.Get(m.Seq, key, visit)
+	if m.Frozen.Memtable != nil && kind == sstable.KindMerge {
+		kind = m.Frozen.Get(m.Seq, key, visit)
+	}
+	return kind
 }
 
 // AppendSources appends cursors over the memtables and the sstables that overlap span, newest first.
