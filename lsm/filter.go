@@ -53,6 +53,7 @@ const (
 type jobFilter struct {
 	values   CompactionFilter
 	operands OperandFilter
+	acted    bool // It has decided anything but Keep.
 }
 
 // filterError is a failure of the user's filter, and not of the disk.
@@ -84,6 +85,7 @@ func (f *jobFilter) apply(key, value []byte, whole bool) (left []byte, kept bool
 	} else if f.operands != nil {
 		decision, left = f.operands.FilterOperand(key, value)
 	}
+	f.acted = f.acted || decision != Keep
 	switch decision {
 	case Keep:
 		return value, true, nil

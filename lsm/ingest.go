@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/budget"
+	"github.com/tidemark/tidemark/internal/catalog"
 	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/runs"
@@ -228,7 +229,7 @@ func (in *ingestion) overlapsMemtable() (bool, error) {
 
 func (in *ingestion) addRuns() error {
 	f, bytes := in.family, shape.Bytes(shape.SSTables(in.runs))
-	err := f.edit(func(stored *manifest.Family) error {
+	err := f.edit(catalog.Any, func(stored *manifest.Family) error {
 		firstID := shape.NextID(stored.Runs)
 		for i, run := range in.runs {
 			run.ID = firstID + uint64(i)

@@ -35,7 +35,7 @@ func (c *compactor) run(ctx context.Context, m views.Moment, job *jobs.Job, fact
 	}
 	written, err := w.write(ctx, factory)
 	if err == nil {
-		err = f.edit(func(stored *manifest.Family) error {
+		err = f.edit(w.cause(), func(stored *manifest.Family) error {
 			stored.Runs = job.Apply(stored.Runs, written)
 			stored.CompactedBytes += shape.Bytes(written)
 			return nil
@@ -58,8 +58,8 @@ func (c *compactor) run(ctx context.Context, m views.Moment, job *jobs.Job, fact
 }
 
 // edit changes the family's runs or tide mark.
-func (f *Family) edit(change func(*manifest.Family) error) error {
-	return f.db.catalog.Edit(catalog.Any, func(d *catalog.Draft) error {
+func (f *Family) edit(cause catalog.Cause, change func(*manifest.Family) error) error {
+	return f.db.catalog.Edit(cause, func(d *catalog.Draft) error {
 		stored := d.Family(f.target.ID)
 		if stored == nil {
 			return f.errDropped()
@@ -99,6 +99,15 @@ type jobWriter struct {
 	job        *jobs.Job
 	output     *runs.Output
 	neighbours *neighbours // nil unless the job purges.
+	filtered   bool        // The filter has removed or changed something.
+}
+
+// cause says whether the job may have acted on a write that is not yet durable, as a purge or a filter can.
+func (w *jobWriter) cause() catalog.Cause {
+	if w.job.Purges || w.filtered || len(w.job.Drops) > 0 {
+		return catalog.Any
+	}
+	return catalog.Rearrange
 }
 
 // write takes the job's merges through one filter, and returns their sstables, durable.
@@ -166,6 +175,7 @@ func (w *jobWriter) writeMerge(ctx context.Context, inputs []shape.Run, filter j
 	if err := it.Err(); err != nil {
 		return nil, err
 	}
+	w.filtered = w.filtered || r.filter.acted
 	built, err := r.finish()
 	written := slices.Concat(built...)
 	for _, t := range written {

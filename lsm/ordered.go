@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/catalog"
 	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/shape"
@@ -105,7 +106,7 @@ func (f *Family) Install(e Extent) error {
 		return err
 	}
 	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: []base.Span{t.Bounds}}, func() error {
-		return f.edit(func(stored *manifest.Family) error { return addExtent(stored, e, t) })
+		return f.edit(catalog.Any, func(stored *manifest.Family) error { return addExtent(stored, e, t) })
 	})
 }
 

@@ -69,6 +69,27 @@ func TestACompactionDoesNotOutliveEarlierWrites(t *testing.T) {
 	f.s.family("f").expect("reason=given")
 }
 
+func TestAMergeSyncsTheWALOnlyIfItsFilterActed(t *testing.T) {
+	for unwanted, want := range map[string]string{"x": "reason=given", "nothing": "k=x"} {
+		var pause *gate
+		f := openFiltered(t, compaction.Leveled{L0Runs: 2}, factoryFunc(func(lsm.CompactionContext) lsm.CompactionFilter {
+			pause.pass()
+			return removing(unwanted)
+		}))
+		pause = newGate(t)
+		for range 2 {
+			f.write("k=x")
+			must(t, f.s.Flush())
+		}
+		<-pause.reached
+		f.write("reason=given")
+		pause.open()
+		must(t, f.Settle(context.Background()))
+		f.s.crash(losePower)
+		f.s.family("f").expect(want)
+	}
+}
+
 // powerCutsDuring returns what a power cut would leave before each change that work makes to the disk.
 func (s *store) powerCutsDuring(work func()) (disks []*vfs.Mem) {
 	var mu sync.Mutex

@@ -43,7 +43,7 @@ func (p *packer) repack(ctx context.Context, choose func(all []*shape.SSTable) [
 	if err := output.Finish(); err != nil {
 		return false, err
 	}
-	if err := db.catalog.Edit(catalog.Any, func(d *catalog.Draft) error { return relocate(d, moved) }); err != nil {
+	if err := db.catalog.Edit(catalog.Rearrange, func(d *catalog.Draft) error { return relocate(d, moved) }); err != nil {
 		return false, err
 	}
 	bytes := shape.Bytes(shape.SSTables(chosen))

@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"github.com/tidemark/tidemark/internal/base"
+	"github.com/tidemark/tidemark/internal/catalog"
 	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/manifest"
 )
@@ -27,7 +28,7 @@ func (f *Family) RaiseTideMark(mark uint64) error {
 	}
 	defer f.db.flusher.noteExpiry()
 	return f.db.committer.Bypass(commit.Edit{Target: &f.target, TideMark: mark}, func() error {
-		return f.edit(func(stored *manifest.Family) error {
+		return f.edit(catalog.Any, func(stored *manifest.Family) error {
 			stored.TideMark = max(stored.TideMark, mark)
 			return nil
 		})

@@ -59,18 +59,21 @@ func (c *Catalog) Families() []manifest.Family {
 type Cause int
 
 const (
-	// Any is every edit but a flush's. The WAL is synced first, so that the edit cannot outlive a write
+	// Any is an edit that may change what reads find. The WAL is synced first, so that the edit cannot outlive a write
 	// that led to it.
 	Any Cause = iota
 	// Flush replaces the frozen memtables of the families that it changes. Its sstables hold all of the WAL
 	// that it drops, so that needs no sync.
 	Flush
+	// Rearrange moves or merges sstables, and no write in the WAL had a say in their contents. Syncing the WAL for it
+	// would put on the disk what the next flush is about to delete.
+	Rearrange
 )
 
 // Edit lets change describe one atomic change, makes it durable, and shows it to reads. Files that it
 // drops are deleted once no read holds them.
 func (c *Catalog) Edit(cause Cause, change func(*Draft) error) error {
-	if cause != Flush {
+	if cause == Any {
 		if err := c.WAL.Sync(); err != nil {
 			return err
 		}
