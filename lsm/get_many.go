@@ -10,7 +10,7 @@ import (
 )
 
 // GetMany returns a copy of each key's value, all as of one moment. That of an absent key is nil, and no other
-// is. For tens of keys or more it is about twice as fast as [Family.Get].
+// is. For tens of keys or more it is faster than as many calls of [Family.Get].
 func (f *Family) GetMany(keys [][]byte) ([][]byte, error) {
 	m, err := f.now()
 	if err != nil {
