@@ -93,7 +93,7 @@ func writeInput(disk vfs.FS, path string, data []byte) error {
 func TestIngestSurvivesPowerLossAtEveryOperation(t *testing.T) {
 	t.Parallel()
 	losses := 0
-	for seed := firstTableSeed(); losses < effort(1, 600, 20_000); seed++ {
+	for seed := firstSeed(t); losses < effort(1, 600, 20_000); seed++ {
 		r := &run{script: newScript(ingests, seed, effort(20, 30, 100))}
 		try(t, r.String(), func() error {
 			checked, err := cutPowerThroughout(r)
@@ -106,7 +106,7 @@ func TestIngestSurvivesPowerLossAtEveryOperation(t *testing.T) {
 
 func TestIngestSurvivesFailureOfEveryOperation(t *testing.T) {
 	t.Parallel()
-	trials, seed := 0, firstTableSeed()
+	trials, seed := 0, firstSeed(t)
 	for _, fault := range faults {
 		for _, duration := range []faultfs.Duration{faultfs.Once, faultfs.ForGood} {
 			stride := effort(60, 10, 1)

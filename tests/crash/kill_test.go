@@ -140,17 +140,22 @@ func killToTheEnd(r *run, limit int) (kills int, err error) {
 	return kills, errors.Join(r.resume(r.progress.afterKill()), r.close())
 }
 
-func TestKilledProcessLosesNothing(t *testing.T) {
-	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
-		kills, goal := 0, effort(2, 12, 340)
-		for ; kills < goal; seed++ {
-			r := &run{script: newScript(of, seed, killedSteps), disk: vfs.OS{}, root: t.TempDir()}
-			try(t, r.String(), func() error {
-				n, err := killToTheEnd(r, goal-kills)
-				kills += n
-				return err
-			})
-		}
-		count(t, kills, "real kills")
-	})
+func TestKilledProcessLosesNothing(t *testing.T) { forEachSubject(t, killOften) }
+
+func TestKilledProcessLosesNothingOfItsTables(t *testing.T) {
+	t.Parallel()
+	killOften(t, tables, firstSeed(t))
+}
+
+func killOften(t *testing.T, of subject, seed uint64) {
+	kills, goal := 0, effort(2, 12, 2000)
+	for ; kills < goal; seed++ {
+		r := &run{script: newScript(of, seed, killedSteps), disk: vfs.OS{}, root: t.TempDir()}
+		try(t, r.String(), func() error {
+			n, err := killToTheEnd(r, goal-kills)
+			kills += n
+			return errors.Join(err, os.RemoveAll(r.root))
+		})
+	}
+	count(t, kills, "real kills")
 }

@@ -172,5 +172,5 @@ func TestLargeDataSurvives(t *testing.T) {
 		}
 	}
 	forEachSubject(t, survive)
-	t.Run(tables.name, func(t *testing.T) { survive(t, tables, firstTableSeed()) })
+	t.Run(tables.name, func(t *testing.T) { survive(t, tables, firstSeed(t)) })
 }

@@ -162,7 +162,7 @@ func cutPowerThroughout(r *run) (losses int, err error) {
 func TestPowerLossAtEveryOperation(t *testing.T) {
 	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
 		losses, unseen := 0, slices.Clone(expectedEvents[of.name])
-		for scripts := 0; losses < effort(1, 5000, 34_000) || len(unseen) > 0 && !testing.Short(); scripts++ {
+		for scripts := 0; losses < effort(1, 5000, 680_000) || len(unseen) > 0 && !testing.Short(); scripts++ {
 			if scripts == 40 && len(unseen) > 0 {
 				t.Fatalf("no script led to %q", unseen)
 			}

@@ -50,7 +50,8 @@ var subjects = []subject{
 }
 
 func subjectNamed(name string) subject {
-	return subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name == name })]
+	all := append(slices.Clip(subjects), tables)
+	return all[slices.IndexFunc(all, func(s subject) bool { return s.name == name })]
 }
 
 type step struct {

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/tidemark/tidemark/binlog"
@@ -227,15 +225,10 @@ func (m *tableModel) clone(replace bool) {
 	m.emit(cloning)
 }
 
-func firstTableSeed() uint64 {
-	seed, _ := strconv.ParseUint(os.Getenv("TIDEMARK_SEED"), 10, 64) // forEachSubject reports a bad one.
-	return max(seed, 1)
-}
-
 func TestTablesSurvivePowerLossAtEveryOperation(t *testing.T) {
 	t.Parallel()
 	losses := 0
-	for seed := firstTableSeed(); losses < effort(1, 2000, 34_000); seed++ {
+	for seed := firstSeed(t); losses < effort(1, 2000, 280_000); seed++ {
 		r := &run{script: newScript(tables, seed, effort(15, 40, 100))}
 		try(t, r.String(), func() error {
 			checked, err := cutPowerThroughout(r)
@@ -248,7 +241,7 @@ func TestTablesSurvivePowerLossAtEveryOperation(t *testing.T) {
 
 func TestTablesSurviveFailureOfEveryOperation(t *testing.T) {
 	t.Parallel()
-	trials, seed := 0, firstTableSeed()
+	trials, seed := 0, firstSeed(t)
 	for _, fault := range faults {
 		for _, duration := range []faultfs.Duration{faultfs.Once, faultfs.ForGood} {
 			if fault.Name == faultfs.TooManyFiles.Name && duration == faultfs.Once {
