@@ -3,7 +3,6 @@ package lsm
 import (
 	"errors"
 
-	"github.com/tidemark/tidemark/internal/views"
 	"github.com/tidemark/tidemark/sstable"
 )
 
@@ -14,20 +13,6 @@ func (f *Family) Has(key []byte) (bool, error) {
 		return false, err
 	}
 	defer m.Release()
-	return f.has(m, key)
-}
-
-// Has is [Family.Has] as of the snapshot.
-func (s *Snapshot) Has(f *Family, key []byte) (bool, error) {
-	m, err := s.momentOf(f)
-	if err != nil || m.View == nil {
-		return false, err
-	}
-	defer m.Release()
-	return f.has(m, key)
-}
-
-func (f *Family) has(m views.Moment, key []byte) (bool, error) {
 	resolver, parts, live := f.resolver(m.Info.TideMark), 0, false
 	kind, err := m.Get(key, func(part []byte) bool {
 		parts++

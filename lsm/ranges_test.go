@@ -53,18 +53,11 @@ func TestHasAgreesWithGet(t *testing.T) {
 	f.flush("set=9 expired=1 deleted=9 ranged=9 revived=1")
 	f.write("-deleted r..re merged+9 revived+9 stale+1")
 	must(t, f.RaiseTideMark(5))
-	snapshot := f.s.snapshot()
 	for key, want := range map[string]bool{
 		"set": true, "merged": true, "revived": true, "expired": false, "stale": false, "deleted": false, "ranged": false, "absent": false,
 	} {
-		now, err := f.Has([]byte(key))
-		must(t, err)
-		must(t, f.Delete([]byte(key)))
-		then, err := snapshot.Has(f.Family, []byte(key))
-		if err != nil || now != want || then != want {
-			t.Errorf("%s: Has gives %v, and the snapshot %v, %v", key, now, then, err)
+		if got, err := f.Has([]byte(key)); err != nil || got != want {
+			t.Errorf("%s: Has gives %v, %v", key, got, err)
 		}
 	}
-	must(t, snapshot.Close())
-	wantError(t, errorOf(snapshot.Has(f.Family, nil)), lsm.ErrClosed)
 }

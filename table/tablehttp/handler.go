@@ -37,9 +37,6 @@ func Handler(s *table.Store, token string) http.Handler {
 	}
 }
 
-// CheckAddress refuses an address that is not HOST:PORT, and any host but loopback without a token.
-func CheckAddress(address, token string) error { return httpguard.CheckAddress(address, token) }
-
 // Serve runs [Handler] until ctx ends, and returns nil once no request is running. It also limits the
 // time for a request's headers and for an idle connection. Without a token it answers only requests
 // that name a loopback host, so that a web page cannot read the store. logger may be nil.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/contrib/postgres"
+	"github.com/tidemark/tidemark/internal/httpguard"
 	"github.com/tidemark/tidemark/lsm"
 	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/table/tablehttp"
@@ -131,7 +132,7 @@ func (j *job) parse(args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return tablehttp.CheckAddress(j.listen, j.token)
+	return httpguard.CheckAddress(j.listen, j.token)
 }
 
 func mayBeURL(arg string) bool {
