@@ -29,8 +29,8 @@ func WithProgress(ctx context.Context, report func(Progress)) context.Context {
 	return context.WithValue(ctx, progressKey{}, report)
 }
 
-// ProgressFunc returns the function that [WithProgress] put into ctx, or one that does nothing. It is for
-// a store that clones more than a log.
+// ProgressFunc returns the function that [WithProgress] put into ctx, or one that does nothing. A store
+// that is built on this one uses it to report the progress of its own clones.
 func ProgressFunc(ctx context.Context) func(Progress) {
 	if report, _ := ctx.Value(progressKey{}).(func(Progress)); report != nil {
 		return report

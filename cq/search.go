@@ -32,7 +32,8 @@ func (s *Store) Bounds(q Queue) (first, next int64, err error) {
 	return first, next, nil
 }
 
-// NextOffset returns the second of [Store.Bounds]. It never reads the disk, so a writer can ask for every record.
+// NextOffset returns the offset that a queue's next record must have, which is 0 for an unknown queue.
+// Unlike [Store.Bounds] it never reads the disk, so a writer can ask for every record.
 func (s *Store) NextOffset(q Queue) int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -140,7 +140,8 @@ func (s *Store) Sync() error { return s.db.Sync() }
 // Flush writes what is in memory to sstables.
 func (s *Store) Flush() error { return s.db.Flush() }
 
-// StartFlush is [lsm.DB.StartFlush]: it has what is in memory flushed in the background, apart from all later writes.
+// StartFlush starts writing what is in memory to sstables, and does not wait for that. Later writes go to other
+// sstables, so an own family whose keys rise in stages can keep its sstables from overlapping.
 func (s *Store) StartFlush() error { return s.db.StartFlush() }
 
 // Compact reads [Options.MinPhyOffset] afresh and rewrites the index, leaving out all that is expired or deleted.

@@ -47,7 +47,8 @@ func (db *DB) Commit(b *Batch) (Receipt, error) {
 }
 
 // CommitToFreeRoom is [DB.Commit] for a small batch that must be stored before data can expire. On a full
-// disk it takes its room from the reserve, as far as that goes, where Commit would stop all writes.
+// disk, Commit would fail and stop all writes. This first makes room for the batch by shrinking the reserve,
+// a file of zeros that the database keeps for recovering from a full disk.
 func (db *DB) CommitToFreeRoom(b *Batch) (receipt Receipt, err error) {
 	if err := db.checkWritable(); err != nil {
 		return 0, err

@@ -23,8 +23,8 @@ func (db *DB) Flush() error {
 	return db.flusher.flush(db.life.Context(), always)
 }
 
-// StartFlush has the writes so far flushed in the background, and apart from all later ones. It waits only
-// for a flush that is under way. A writer whose keys rise in stages can so keep its sstables from overlapping.
+// StartFlush starts a flush of the writes so far, and waits only for an earlier flush that is under way.
+// Later writes go to other sstables, so a writer whose keys rise in stages can keep its sstables from overlapping.
 func (db *DB) StartFlush() error {
 	if err := db.enterToWrite(); err != nil {
 		return err

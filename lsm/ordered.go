@@ -25,11 +25,11 @@ type Ordered interface {
 	NeedsFilter(first, last uint64) bool
 }
 
-// Extent is one sstable of an [Ordered] family.
+// Extent is one sstable of an [Ordered] family. [Snapshot.Extents] lists them, and [Family.Install] adds one.
 type Extent struct {
-	// It holds every position from First to Last.
+	// The sstable holds every position from First to Last.
 	First, Last uint64
-	// It is the Bytes bytes from Offset in the file at Path, which may hold other sstables too.
+	// The sstable is Bytes long, and starts at Offset in the file at Path. That file may hold others too.
 	Path          string
 	Offset, Bytes int64
 	// File reads that file until the snapshot is closed, also if a peek's writer has deleted it. Install ignores it.

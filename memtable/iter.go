@@ -22,7 +22,7 @@ type Iter struct {
 	at     int
 }
 
-// NewIter returns an iterator over the writes at or before seq.
+// NewIter returns an iterator over the writes at or before seq. SeekGE(nil) moves it to the first key.
 func (v View) NewIter(seq uint64) *Iter {
 	if m := v.memtable; m != nil {
 		m.order.mu.Lock()

@@ -14,8 +14,8 @@ type View struct {
 	deleted  deletedRanges
 }
 
-// View returns a reader of the memtable. Only the writer may call it. The view is right for the sequence
-// numbers from the last DeleteRange up to the next.
+// View returns a reader of the memtable. Only the writer may call it. The view shows later calls of Add,
+// but not of DeleteRange. So it serves the sequence numbers from the last DeleteRange up to the next.
 func (m *Memtable) View() View { return View{m, m.deleted.clone()} }
 
 // Get gives visit the parts of key written at or before seq, newest first. If visit returns false, Get

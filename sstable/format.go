@@ -15,7 +15,7 @@ var (
 // Kind says how a key's parts end. The numbers are stored.
 type Kind uint8
 
-// The kinds.
+// The ways in which a key's parts can end.
 const (
 	KindMerge  Kind = 0 // all parts are merge operands, and older ones may exist
 	KindSet    Kind = 1 // the last part is a whole value

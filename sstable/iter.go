@@ -40,8 +40,9 @@ type Iter struct {
 	expanded []byte
 }
 
-// Reset points the iterator at another sstable, and a scan that goes on with First or Last stays one.
-// With nil it makes the iterator as new. It keeps its buffers, unless they are large.
+// Reset points the iterator at an sstable. If the next move is First or Last, it counts as part of the scan
+// of the previous sstable, so reading ahead goes on. With nil, Reset makes the iterator as new, but keeps its
+// buffers unless they are large.
 func (it *Iter) Reset(r *Reader) {
 	it.leaveBlock()
 	it.reader = r

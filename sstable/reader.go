@@ -37,7 +37,8 @@ type Reader struct {
 // Properties returns what the sstable says of itself. The caller must not change its slices.
 func (r *Reader) Properties() Properties { return r.props }
 
-// Format1Bytes returns how many of the first bytes are the same sstable in format 1, for an old reader.
+// Format1Bytes returns the size of the sstable without its guide. Cut to that size, it is a whole sstable
+// of format 1, which an older release can read.
 func (r *Reader) Format1Bytes() int64 { return r.metaEnd + footerBytes }
 
 // DeletedRanges yields the bounds of the deleted ranges that end after from, in order. A nil upper bound
