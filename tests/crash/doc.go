@@ -1,5 +1,5 @@
 // Package crash holds the tests that cut the power, fail the disk, kill the process and damage
-// the files under lsm, cq and binlog. It has no code but tests.
+// the files under lsm, cq, binlog, mq and table. It has no code but tests.
 //
 // All of them share one oracle. A model turns a seed into a script: a list of steps, and the facts that
 // a store must show after each. While the script runs, a window says which steps are certain and which
