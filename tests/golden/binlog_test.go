@@ -3,11 +3,8 @@ package golden
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -48,7 +45,7 @@ func commitAt(version uint64) binlog.Commit {
 	return c
 }
 
-func writeLogs(t *testing.T, dir, exportPath string) {
+func writeLogs(t *testing.T, dir string) {
 	ctx := context.Background()
 	s, err := binlog.Open(dir, &binlog.Options{Compaction: compaction.Tiered{ScoreThreshold: 2}})
 	must(t, err)
@@ -73,10 +70,7 @@ func writeLogs(t *testing.T, dir, exportPath string) {
 	must(t, l.SetCursor("search", 20))
 	must(t, l.Expire(3))
 
-	stream, err := l.Export(ctx, nil)
-	must(t, err)
-	exported, err := io.ReadAll(stream)
-	must(t, errors.Join(err, stream.Close(), os.WriteFile(exportPath, exported, 0o666)))
+	saveExport(t, beside(dir, "orders.export"), l.Export)
 	wantSSTablesAndWAL(t, s.Metrics())
 	must(t, s.Close())
 }
@@ -105,32 +99,46 @@ func checkLogs(t *testing.T, dir string, engine lsm.Options) {
 }
 
 func TestExportedStream(t *testing.T) {
-	eachFormat(t, func(t *testing.T, dir string) { checkExport(t, filepath.Join(dir, "orders.export")) })
+	eachFormat(t, 1, func(t *testing.T, dir string) { checkExport(t, filepath.Join(dir, "orders.export")) })
 }
 
-func checkExport(t *testing.T, path string) {
+func checkExport(t *testing.T, path string) { checkLog(t, cloneLog(t, path)) }
+
+// cloneLog returns a new log that holds the export at path.
+func cloneLog(t *testing.T, path string) *binlog.Log {
 	s, err := binlog.Open(t.TempDir(), nil)
 	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
 	l, err := s.Log("replica")
 	must(t, err)
 	_, err = l.Clone(context.Background(), binlog.FileSource(path))
 	must(t, err)
-	checkLog(t, l)
-	must(t, s.Close())
+	return l
+}
+
+func describeChange(c binlog.Change) string {
+	return fmt.Sprintf("%d.%d %d %#v", c.Version, c.Index, c.Time.UnixNano(), c.Row)
+}
+
+// describeCommit describes the changes that a read of c must give.
+func describeCommit(c binlog.Commit) (changes []string) {
+	for i, row := range c.Rows {
+		if !slices.Contains(c.Deleted, uint32(i)) {
+			changes = append(changes, describeChange(binlog.Change{Version: c.Version, Index: uint32(i), Time: c.Time, Row: row}))
+		}
+	}
+	return changes
 }
 
 func checkLog(t *testing.T, l *binlog.Log) {
 	if l.Floor() != 3 || !slices.Equal(l.Versions(), heldVersions) {
 		t.Fatalf("floor = %d, versions = %v", l.Floor(), l.Versions())
 	}
-	describe := func(c binlog.Change) string {
-		return fmt.Sprintf("%d.%d %d %#v", c.Version, c.Index, c.Time.UnixNano(), c.Row)
-	}
 	var got, want []string
 	for _, held := range heldVersions {
 		for change, err := range l.Read(held, binlog.Detail) {
 			must(t, err)
-			got = append(got, describe(change))
+			got = append(got, describeChange(change))
 		}
 		for _, version := range versionsIn(held) {
 			c := commitAt(version)
@@ -140,11 +148,7 @@ func checkLog(t *testing.T, l *binlog.Log) {
 			if row, marked := lateMarks[version]; marked {
 				c.Deleted = append(c.Deleted, row)
 			}
-			for i, row := range c.Rows {
-				if !slices.Contains(c.Deleted, uint32(i)) {
-					want = append(want, describe(binlog.Change{Version: version, Index: uint32(i), Time: c.Time, Row: row}))
-				}
-			}
+			want = append(want, describeCommit(c)...)
 		}
 	}
 	if !slices.Equal(got, want) {

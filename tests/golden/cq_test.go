@@ -73,7 +73,7 @@ func checkQueues(t *testing.T, dir string, engine lsm.Options) {
 	}
 	s, err := cq.Open(dir, &cq.Options{Engine: engine})
 	must(t, err)
-	if !engine.ReadOnly && !engine.Peek {
+	if writable(engine) {
 		must(t, s.Append(records[801:802])) // The deleted topic must stay deleted.
 	}
 	topics, err := s.Topics()

@@ -1,16 +1,22 @@
 package golden
 
 import (
+	"context"
+	"errors"
 	"flag"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
+	"time"
 
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// currentFormat is the folder that -write fills. A change of format gets a new one.
-const currentFormat = "v1"
+// currentFormat is the format whose folder -write fills. A change of format gets a new one.
+const currentFormat = 2
 
 var write = flag.Bool("write", false, "write the files of the current format; it refuses to replace any")
 
@@ -21,50 +27,94 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func wantEqual[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s:\n got %.2000s\nwant %.2000s", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+// A database is one folder of each format from since on.
+type database struct {
+	name  string
+	since int
+	// write makes it in dir, and may put exports beside it.
+	write func(t *testing.T, dir string)
+	// check opens it and reads all of its contents.
+	check func(t *testing.T, dir string, engine lsm.Options)
+}
+
+var databases = []database{
+	{"plain", 1, writePlain, checkPlain},
+	{"cq", 1, writeQueues, checkQueues},
+	{"binlog", 1, writeLogs, checkLogs},
+	{"plain-unclosed", 2, writeUnclosed, checkUnclosed},
+	{"cq-own", 2, writeQueuesWithOwn, checkQueuesWithOwn},
+	{"binlog-own", 2, writeLogsWithOwn, checkLogsWithOwn},
+	{"mq", 2, writeMessages, checkMessages},
+	{"table", 2, writeTables, checkTables},
+	{"table-spooled", 2, writeSpooled, checkSpooled},
+}
+
+func folderOf(format int) string { return filepath.Join("testdata", fmt.Sprint("v", format)) }
+
+// beside returns the path of a file in the same format's folder as the database in dir.
+func beside(dir, name string) string { return filepath.Join(filepath.Dir(dir), name) }
+
+func writable(engine lsm.Options) bool { return !engine.ReadOnly && !engine.Peek }
+
 func TestWrite(t *testing.T) {
 	if !*write {
 		t.Skip("only for a new format, with -write")
 	}
-	dir := filepath.Join("testdata", currentFormat)
-	must(t, os.MkdirAll("testdata", 0o777))
-	must(t, os.Mkdir(dir, 0o777))
-	writePlain(t, filepath.Join(dir, "plain"))
-	writeQueues(t, filepath.Join(dir, "cq"))
-	writeLogs(t, filepath.Join(dir, "binlog"), filepath.Join(dir, "orders.export"))
+	must(t, os.Mkdir(folderOf(currentFormat), 0o777))
+	for _, db := range databases {
+		dir := filepath.Join(folderOf(currentFormat), db.name)
+		db.write(t, dir)
+		must(t, os.RemoveAll(filepath.Join(dir, "LOCK")))
+	}
 }
 
-// eachFormat runs a test on a copy of every format's files.
-func eachFormat(t *testing.T, test func(t *testing.T, dir string)) {
-	formats, err := os.ReadDir("testdata")
-	must(t, err)
-	if len(formats) == 0 {
-		t.Fatal("testdata is empty")
-	}
-	for _, format := range formats {
-		t.Run(format.Name(), func(t *testing.T) {
+// eachFormat runs a test on a copy of the files of every format from since on.
+func eachFormat(t *testing.T, since int, test func(t *testing.T, dir string)) {
+	for format := since; format <= currentFormat; format++ {
+		t.Run(filepath.Base(folderOf(format)), func(t *testing.T) {
 			dir := t.TempDir()
-			must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", format.Name()))))
+			must(t, os.CopyFS(dir, os.DirFS(folderOf(format))))
 			test(t, dir)
 		})
 	}
 }
 
-// checks has, for each database of a format, the function that opens it and reads all of its contents.
-var checks = map[string]func(t *testing.T, dir string, engine lsm.Options){
-	"plain": checkPlain, "cq": checkQueues, "binlog": checkLogs,
-}
-
 // TestDatabases reads each database as it was stored, then recovers it, and then reads what that left.
 func TestDatabases(t *testing.T) {
-	eachFormat(t, func(t *testing.T, dir string) {
-		for name, check := range checks {
-			t.Run(name, func(t *testing.T) {
+	for _, db := range databases {
+		t.Run(db.name, func(t *testing.T) {
+			eachFormat(t, db.since, func(t *testing.T, dir string) {
 				for _, engine := range []lsm.Options{{ReadOnly: true}, {Peek: true}, {}, {ReadOnly: true}} {
-					check(t, filepath.Join(dir, name), engine)
+					db.check(t, filepath.Join(dir, db.name), engine)
 				}
 			})
+		})
+	}
+}
+
+// saveExport writes the whole export of a log or a table to path.
+func saveExport[Request any](t *testing.T, path string, export func(context.Context, []Request) (io.ReadCloser, error)) {
+	stream, err := export(context.Background(), nil)
+	must(t, err)
+	exported, err := io.ReadAll(stream)
+	must(t, errors.Join(err, stream.Close(), os.WriteFile(path, exported, 0o666)))
+}
+
+// awaitIdle returns once no background job is running or due.
+func awaitIdle(metrics func() lsm.Metrics) {
+	for {
+		time.Sleep(100 * time.Millisecond)
+		if metrics().PendingJobs == 0 {
+			return
 		}
-	})
+	}
 }
 
 // wantSSTablesAndWAL keeps -write from storing a database that lacks either.

@@ -108,17 +108,27 @@ func plainContents() map[string]map[string]string {
 }
 
 func checkPlain(t *testing.T, dir string, engine lsm.Options) {
-	db, want := openPlain(t, dir, engine, joiner{}), plainContents()
-	if got := db.Families(); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
+	db := openPlain(t, dir, engine, joiner{})
+	checkFamilies(t, db, plainContents())
+	must(t, db.Verify(context.Background()))
+	must(t, db.Close())
+}
+
+// familyHolder is a database, or a store with families of the caller's own.
+type familyHolder interface {
+	Families() []string
+	Family(name string) (*lsm.Family, error)
+}
+
+func checkFamilies(t *testing.T, holder familyHolder, want map[string]map[string]string) {
+	if got := holder.Families(); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
 		t.Fatalf("families = %q", got)
 	}
 	for name, contents := range want {
-		f, err := db.Family(name)
+		f, err := holder.Family(name)
 		must(t, err)
 		checkFamily(t, f, contents)
 	}
-	must(t, db.Verify(context.Background()))
-	must(t, db.Close())
 }
 
 // checkFamily reads by Get too, since only that uses the filters.

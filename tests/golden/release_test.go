@@ -62,7 +62,7 @@ func TestTheReleaseOfFormat1(t *testing.T) {
 
 	t.Run("refuses a database once it is upgraded, and not before", func(t *testing.T) {
 		dir := t.TempDir()
-		must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "v1", "cq"))))
+		must(t, os.CopyFS(dir, os.DirFS(filepath.Join(folderOf(1), "cq"))))
 		checkQueues(t, dir, lsm.Options{ReadOnly: true})
 		checkQueues(t, dir, lsm.Options{Peek: true})
 		old.run(t, "check", dir)
@@ -77,9 +77,9 @@ func TestTheReleaseOfFormat1(t *testing.T) {
 
 	t.Run("clones from this release, and back", func(t *testing.T) {
 		dir := t.TempDir()
-		fromNew, fromOld := filepath.Join(dir, "new.export"), filepath.Join(dir, "old.export")
+		fromNew, fromOld := filepath.Join(dir, "orders.export"), filepath.Join(dir, "old.export")
 		source, oldReplica := filepath.Join(dir, "source"), filepath.Join(dir, "old")
-		writeLogs(t, source, fromNew)
+		writeLogs(t, source)
 		old.run(t, "binlog", "clone", oldReplica, "orders", fromNew)
 		old.run(t, "check", oldReplica)
 		old.run(t, "binlog", "export", oldReplica, "orders", fromOld)

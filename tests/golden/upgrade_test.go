@@ -33,9 +33,12 @@ func copyToMemory(t *testing.T, dir string) *vfs.Mem {
 }
 
 func TestPowerLossAtEveryOperationOfAnUpgrade(t *testing.T) {
-	for name, check := range checks {
-		t.Run(name, func(t *testing.T) {
-			disk := copyToMemory(t, filepath.Join("testdata", "v1", name))
+	for _, db := range databases {
+		if db.since > 1 {
+			continue
+		}
+		t.Run(db.name, func(t *testing.T) {
+			disk := copyToMemory(t, filepath.Join(folderOf(1), db.name))
 			var mu sync.Mutex
 			var survivors []*vfs.Mem
 			watched := faultfs.New(disk)
@@ -47,13 +50,13 @@ func TestPowerLossAtEveryOperationOfAnUpgrade(t *testing.T) {
 				}
 				return nil
 			})
-			check(t, dirInMemory, lsm.Options{FS: watched})
+			db.check(t, dirInMemory, lsm.Options{FS: watched})
 			if len(survivors) < 20 {
 				t.Fatalf("the upgrade took only %d operations", len(survivors))
 			}
 			for _, survivor := range survivors {
-				check(t, dirInMemory, lsm.Options{FS: survivor, ReadOnly: true})
-				check(t, dirInMemory, lsm.Options{FS: survivor})
+				db.check(t, dirInMemory, lsm.Options{FS: survivor, ReadOnly: true})
+				db.check(t, dirInMemory, lsm.Options{FS: survivor})
 			}
 		})
 	}
