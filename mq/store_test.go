@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -245,7 +246,9 @@ func FuzzRecords(f *testing.F) {
 		}
 		_, _, waitingErr := parseWaiting(key, value)
 		_, _, timerErr := parseTimerKey(key)
-		for _, err := range []error{waitingErr, timerErr, errorOf(parsePosition(key, value)), errorOf(parseBatchRecord(key, value))} {
+		for _, err := range []error{
+			waitingErr, timerErr, errorOf(parsePosition(key, value)), errorOf(parseBatchRecord(key, value)), errorOf(parseCount(key, value)),
+		} {
 			must(t, ignore(err, lsm.ErrCorrupt))
 		}
 		var first, second Message
@@ -254,6 +257,28 @@ func FuzzRecords(f *testing.F) {
 			readContent(&base.Decoder{Rest: appendContent(nil, &first)}, &second)
 			wantEqual(t, "the message written again", second, first)
 		}
+	})
+}
+
+// Whatever is stored as a message, Read gives one message, none for a lost one, or ErrCorrupt.
+func FuzzStoredMessage(f *testing.F) {
+	address := appendInt64(nil, 0)
+	f.Add(appendContent(appendInt64(address, 5), &Message{Tag: "t", Key: []byte("k"), Body: []byte("b")}))
+	f.Add(appendInt64(nil, 0))
+	f.Add(append(appendInt64(nil, 0), 1))
+	f.Add(appendInt64(nil, 1))
+	f.Fuzz(func(t *testing.T, value []byte) {
+		s, err := Open(testDir, &Options{Engine: lsm.Options{FS: vfs.NewMem()}})
+		must(t, err)
+		defer func() { must(t, s.Close()) }()
+		must(t, s.Publish([]Message{{Queue: orders}}))
+		must(t, s.bodies.Set(appendBodyKey(nil, 0, orders, 0), value))
+		steps := 0
+		for _, err := range s.Read(orders, 0) {
+			must(t, ignore(err, lsm.ErrCorrupt))
+			steps++
+		}
+		wantEqual(t, "whether the message was passed over", steps == 0, slices.Equal(value, address))
 	})
 }
 

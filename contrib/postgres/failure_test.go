@@ -4,16 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/jackc/pglogrepl"
+
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/contrib/postgres/internal/pgtest"
 	"github.com/tidemark/tidemark/internal/faultfs"
+	"github.com/tidemark/tidemark/lsm"
+	"github.com/tidemark/tidemark/table"
 	"github.com/tidemark/tidemark/vfs"
 )
 
@@ -291,6 +297,63 @@ func FuzzStreamMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if m, err := decodeStreamMessage(data); err == nil && (m.change == nil) != (data[0] == 'k') {
 			t.Fatalf("%q reads as %+v", data, m)
+		}
+	})
+}
+
+// Whatever a transaction's messages hold, they are refused or leave rows that agree with their log.
+func FuzzTransaction(f *testing.F) {
+	const (
+		oid      = "\x00\x00\x00\x01"
+		idColumn = "\x01id\x00\x00\x00\x00\x17\xff\xff\xff\xff"
+		row      = "\x00\x01t\x00\x00\x00\x011"
+	)
+	for _, identity := range []string{"d", "f"} {
+		relation := []byte("R" + oid + "public\x00t\x00" + identity + "\x00\x01" + idColumn)
+		for _, change := range []string{"U" + oid + "O" + row + "N\x00\x01u", "D" + oid + "K" + row, "I" + oid + "N\x00\x00"} {
+			f.Add(relation, []byte("I"+oid+"N"+row), []byte(change), identity == "d")
+		}
+	}
+	f.Fuzz(func(t *testing.T, first, second, third []byte, keyed bool) {
+		store, err := table.Open("db", &table.Options{Binlog: binlog.Options{Engine: lsm.Options{FS: vfs.NewMem()}}})
+		must(t, err)
+		stored, err := loadState(store)
+		must(t, err)
+		stored.tables["public.t"] = tableState{OID: 1, Columns: []column{{Name: "id", Type: int4Type, Key: keyed}}, Definition: "copied"}
+		a := newApplier(&follower{store: store, state: stored, opts: Options{Logger: slog.New(slog.NewTextHandler(io.Discard, nil))}})
+		err = a.apply(&pglogrepl.BeginMessage{})
+		for _, data := range [][]byte{first, second, third} {
+			var m streamMessage
+			if err == nil {
+				m, err = decodeStreamMessage(append([]byte("w"+strings.Repeat("\x00", 24)), data...))
+			}
+			if err == nil {
+				err = a.apply(m.change)
+			}
+		}
+		if err == nil && a.inTransaction() {
+			must(t, a.apply(&pglogrepl.CommitMessage{}))
+		}
+		a.discard()
+		must(t, errors.Join(store.Verify(context.Background()), store.Close()))
+	})
+}
+
+// A stored record is refused as damaged or too new, or else leaves a name that is safe in SQL.
+func FuzzStoredState(f *testing.F) {
+	f.Add(sourceKey, []byte(`{"Format":1,"Name":"tidemark_0123456789abcdef","Identities":[{}]}`))
+	f.Add(sourceKey, []byte(`{"Format":1,"Name":"not a mirror"}`))
+	f.Add(sourceKey, []byte(`{"Format":2}`))
+	f.Add(positionKey, []byte("1234567"))
+	f.Add(tablePrefix+"t", []byte(`{"OID":1,"Columns":[{"Name":"id","Type":23,"Key":true}]}`))
+	f.Fuzz(func(t *testing.T, key string, value []byte) {
+		s := state{tables: map[string]tableState{}}
+		err := s.decode(key, value)
+		if err != nil && !errors.Is(err, lsm.ErrCorrupt) && !errors.Is(err, lsm.ErrIncompatible) {
+			t.Fatal(err)
+		}
+		if err == nil && strings.Trim(s.source.Name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+			t.Fatalf("it took the name %q", s.source.Name)
 		}
 	})
 }

@@ -69,7 +69,7 @@ func sampleRecords(t testing.TB) (lines []byte) {
 	info, kept := Info{Name: "a", Policy: "leveled", TideMark: 3}, table(2)
 	for _, edit := range []Edit{
 		{header, []Family{{info, []shape.Run{{ID: 1, Level: 1, SSTables: []*shape.SSTable{table(1), kept}}}}, {Info: Info{ID: 1}}}, nil},
-		{header, []Family{{info, []shape.Run{{ID: 1, Level: 1, SSTables: []*shape.SSTable{kept}}, {ID: 2, SSTables: []*shape.SSTable{eraser}}}}}, []uint32{1}},
+		{header, []Family{{info, []shape.Run{{ID: 1, Level: 1, Era: 1, SSTables: []*shape.SSTable{kept}}, {ID: 2, SSTables: []*shape.SSTable{eraser}}}}}, []uint32{1}},
 	} {
 		payload, err := state.encode(edit)
 		must(t, err)

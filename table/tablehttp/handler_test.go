@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -250,17 +251,20 @@ func FuzzRequest(f *testing.F) {
 	store, items := openTable(f, inMemory(), "t")
 	put(f, items, "a", "1")
 	handler := tablehttp.Handler(store, "")
-	f.Add("changes", "table=t&from=18446744073709551615&limit=1", []byte{})
-	f.Add("snapshot", "table=t&version=18446744073709551615&lower=b&upper=a", []byte{})
-	f.Add("snapshot", "table=t&lower=b&upper=a", []byte{})
-	f.Add("row", "table=t&key="+strings.Repeat("k", 1<<17), []byte{})
-	f.Add("clone", "table=t", []byte("no request"))
-	f.Add("", "log=t", []byte("1-0\n"))
-	f.Fuzz(func(t *testing.T, path, query string, body []byte) {
+	f.Add("GET", "changes", "table=t&from=18446744073709551615&limit=1", []byte{})
+	f.Add("GET", "snapshot", "table=t&version=18446744073709551615&lower=b&upper=a", []byte{})
+	f.Add("GET", "snapshot", "table=t&lower=b&upper=a", []byte{})
+	f.Add("GET", "row", "table=t&key="+strings.Repeat("k", 1<<17), []byte{})
+	f.Add("POST", "clone", "table=t", []byte("no request"))
+	f.Add("POST", "", "log=t", []byte("1-0\n"))
+	f.Add("PUT", "cursor", "table=t&cursor=c&next=2", []byte{})
+	f.Add("DELETE", "cursor", "table=t&cursor=c", []byte{})
+	f.Fuzz(func(t *testing.T, method, path, query string, body []byte) {
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		request, response := httptest.NewRequestWithContext(brief, http.MethodGet, "/", bytes.NewReader(body)), httptest.NewRecorder()
-		request.URL.Path, request.URL.RawQuery = "/"+path, query
+		request.Method = method
+		request.URL = &url.URL{Path: "/" + path, RawQuery: query}
 		handler.ServeHTTP(response, request)
 		if response.Code == http.StatusInternalServerError && brief.Err() == nil {
 			t.Errorf("got 500 %s", response.Body)

@@ -40,6 +40,23 @@ func FuzzDebezium(f *testing.F) {
 	f.Fuzz(checkAnyStream)
 }
 
+// Any writer of a log can set its origins. One that is taken for the loader's reads the same when stored again.
+func FuzzOrigin(f *testing.F) {
+	f.Add(origin{mark: markOfLSN(7), columns: []byte(`["id"]`)}.append(nil))
+	f.Add(origin{mark: mark{kind: fingerprintMark}, first: fingerprint{1}}.append(nil)[:30])
+	f.Add([]byte(originMagic))
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		first, err := parseOrigin(stored)
+		if err != nil {
+			return
+		}
+		second, err := parseOrigin(first.append(nil))
+		if err != nil || second.mark != first.mark || second.first != first.first || string(second.columns) != string(first.columns) {
+			t.Fatalf("%+v became %+v, %v", first, second, err)
+		}
+	})
+}
+
 // checkAnyStream wants an error with a line number or none, rows that are JSON, and no change from
 // loading a good stream again.
 func checkAnyStream(t *testing.T, text string) {
