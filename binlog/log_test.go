@@ -279,7 +279,7 @@ func TestOriginOfTheNewestCommitOutlivesExpiry(t *testing.T) {
 }
 
 func TestALongReadGivesEveryRowAndCanStopAnywhere(t *testing.T) {
-	const versions, rows, rowBytes = 40, 100, 1 << 10 // Four times what makes a read a long one.
+	const versions, rows, rowBytes = 80, 100, 1 << 10 // Twice what makes a read a long one.
 	r := newReplica(t)
 	for version := uint64(1); version <= versions; version++ {
 		c := binlog.Commit{Version: version, Deleted: []uint32{3, rows - 1}}
@@ -289,7 +289,7 @@ func TestALongReadGivesEveryRowAndCanStopAnywhere(t *testing.T) {
 		r.put(c)
 	}
 	const visible = versions * (rows - 2)
-	for _, stopAfter := range []int{1, visible / 2, visible - 1, visible + 1} {
+	for _, stopAfter := range []int{1, visible * 3 / 4, visible - 1, visible + 1} {
 		count, last := 0, uint64(0)
 		for c, err := range r.Read(binlog.Range{}, binlog.Detail) {
 			must(t, err)

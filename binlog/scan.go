@@ -10,9 +10,12 @@ import (
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// A scan unpacks one group at a time at first. After this many bytes it is a long one, and another goroutine
-// unpacks as many ahead of it. Handing over less at a time would cost more than it saves.
-const aheadBytes = 1 << 20
+// A scan unpacks one group at a time at first. After longScanBytes, another goroutine unpacks aheadBytes at a
+// time ahead of it. Handing over less would cost more than it saves.
+const (
+	longScanBytes = 4 << 20
+	aheadBytes    = 1 << 20
+)
 
 // page is the rows of consecutive groups, unpacked but still encoded.
 type page struct {
@@ -20,14 +23,6 @@ type page struct {
 	groups []unpackedGroup
 	isLast bool
 	err    error // It comes after the rows.
-}
-
-var idlePages = sync.Pool{New: func() any { return new(page) }}
-
-func (p *page) release() {
-	clear(p.groups)
-	*p = page{rows: keepIfSmall(p.rows), groups: p.groups[:0]}
-	idlePages.Put(p)
 }
 
 // unpackedGroup is a group's rows, and all that it takes to make changes of them.
@@ -58,20 +53,20 @@ func (v *view) scan(r Range, yield func(*Change) bool) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, closeIter(s.entries)) }()
-	current, next, change := idlePages.Get().(*page), idlePages.Get().(*page), new(Change)
-	defer current.release()
-	defer next.release()
+	// The pages are not reused by another scan, since a caller who leaves the loop may keep the last change.
+	current, next, change := new(page), new(page), new(Change)
 	var ahead sync.WaitGroup
 	defer ahead.Wait()
 
 	s.fill(current, 1)
-	for scanned := 0; ; scanned = min(scanned+len(current.rows), aheadBytes) {
+	for scanned := 0; ; scanned = min(scanned+len(current.rows), longScanBytes) {
 		// After a page of one very large row, a second would double the memory.
-		isAhead := !current.isLast && scanned == aheadBytes && len(current.rows) <= maxPooledBytes
+		isAhead := !current.isLast && scanned == longScanBytes && len(current.rows) <= maxPooledBytes
 		if isAhead {
 			ahead.Add(1)
 			go func(p *page) {
 				defer ahead.Done()
+				p.rows = slices.Grow(p.rows[:0], aheadBytes+groupBytes)
 				s.fill(p, aheadBytes)
 			}(next)
 		}

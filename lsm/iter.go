@@ -18,13 +18,14 @@ type Iter struct {
 	merged   merge.Iter
 	resolver merge.Resolver
 
-	place      place
-	key, value []byte
-	seekKey    []byte
-	skipped    skipped
-	trail      *trail // nil outside a transaction.
-	err        error
-	closed     bool
+	place              place
+	key, value         []byte
+	lentKey, lentValue lent
+	seekKey            []byte
+	skipped            skipped
+	trail              *trail // nil outside a transaction.
+	err                error
+	closed             bool
 }
 
 type place int8
@@ -92,12 +93,29 @@ func (it *Iter) Prev() bool {
 	return it.usable() && it.place != beforeFirst && it.Last()
 }
 
-// Key returns the current key, or nil if there is none. It must not be changed, and after the next move
-// or Close it may hold other bytes.
-func (it *Iter) Key() []byte { return it.key }
+// Key returns the current key, or nil if there is none. It holds until the next move, and must not be changed.
+func (it *Iter) Key() []byte { return it.lentKey.of(it.key) }
 
 // Value returns the current value, on the same terms as Key.
-func (it *Iter) Value() []byte { return it.value }
+func (it *Iter) Value() []byte { return it.lentValue.of(it.value) }
+
+// lent is the caller's copy of a key or value. Close is no move, so what the caller has must outlast it, and
+// the memory of blocks and memtables may be reused then.
+type lent struct {
+	bytes     []byte
+	isCurrent bool
+}
+
+func (l *lent) of(stored []byte) []byte {
+	if len(stored) == 0 {
+		return stored[:0:0]
+	}
+	if !l.isCurrent {
+		l.bytes = append(l.bytes[:0], stored...)
+		l.isCurrent = true
+	}
+	return l.bytes[:len(stored):len(stored)]
+}
 
 // Err returns the error that ended a move. After one, every move fails.
 func (it *Iter) Err() error { return it.err }
@@ -164,7 +182,8 @@ func (it *Iter) land() (live bool) {
 		it.trail.reach(key)
 	}
 	it.place = atKey
-	it.key, it.value = notNil(key[:len(key):len(key)]), notNil(it.value)
+	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
+	it.key, it.value = notNil(key), notNil(it.value)
 	if len(it.merged.Parts) > 1 {
 		it.resolver.MakeRoom(len(it.value))
 	}

@@ -52,10 +52,8 @@ var readers = sync.Pool{New: func() any { return new(reader) }}
 
 func (r *reader) release() {
 	r.closeIter()
-	if cap(r.value) <= keptBytes {
-		*r = reader{entries: r.entries, key: r.key, value: r.value}
-		readers.Put(r)
-	}
+	*r = reader{entries: r.entries, key: r.key} // A caller who leaves the loop may keep the last value.
+	readers.Put(r)
 }
 
 func (r *reader) closeIter() {
@@ -152,13 +150,13 @@ func (r *reader) fetchValue(entries []cq.Entry) (err error) {
 	return ignore(err, lsm.ErrNotFound)
 }
 
-// take moves the iterator to r.key, if it is not there yet, and copies the value.
+// take moves the iterator to r.key, if it is not there yet, and takes its copy of the value.
 func (r *reader) take() error {
 	if !bytes.Equal(r.iter.Key(), r.key) {
 		r.iter.SeekGE(r.key)
 	}
 	if bytes.Equal(r.iter.Key(), r.key) {
-		r.value = append(r.value, r.iter.Value()...)
+		r.value = r.iter.Value()
 	}
 	return r.iter.Err()
 }

@@ -299,3 +299,18 @@ func TestMessagesOfManySizes(t *testing.T) {
 	f.reopen()
 	f.wantBodies(orders, bodies...)
 }
+
+func TestAMessageHoldsAfterItsLoopIsLeft(t *testing.T) {
+	f := newFixture(t)
+	f.publish(orders, "first")
+	f.publish(audit, "other")
+	first := func(q Queue) Message {
+		for m, err := range f.Read(q, 0) {
+			must(t, err)
+			return m
+		}
+		return Message{}
+	}
+	kept, later := first(orders), first(audit)
+	wantEqual(t, "the bodies", string(kept.Body)+" "+string(later.Body), "first other")
+}
