@@ -25,7 +25,7 @@ type Options struct {
 	// half of it. The default is 64 MiB, and with a negative value only Flush flushes.
 	MemtableBytes int64
 	// CacheBytes is the memory for blocks and indexes read from sstables. The default is 64 MiB,
-	// and a negative value caches no blocks.
+	// and a negative value caches no blocks. Below 1 MiB, indexes get 1 MiB more.
 	CacheBytes int64
 	// MaxOpenFiles caps the files that are open for reading. The default is 512; negative is no cap.
 	MaxOpenFiles int

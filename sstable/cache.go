@@ -8,7 +8,7 @@ import (
 )
 
 // minIndexCacheBytes is kept for indexes and filters however small the cache is.
-const minIndexCacheBytes = 4 << 20
+const minIndexCacheBytes = 1 << 20
 
 // Cache keeps blocks, and pieces of indexes and filters, for any number of readers. Its memory lies
 // outside Go's heap, so it must be closed.
@@ -17,7 +17,7 @@ type Cache struct {
 	hits, misses    atomic.Int64
 }
 
-// NewCache returns a cache of that size. Indexes and filters get 4 MiB more if it is below that.
+// NewCache returns a cache of that size. Indexes and filters get 1 MiB more if it is below that.
 func NewCache(bytes int64) *Cache {
 	c := &Cache{blocks: cache.New(bytes)}
 	c.indexes = c.blocks
@@ -27,7 +27,7 @@ func NewCache(bytes int64) *Cache {
 	return c
 }
 
-// Stats returns the size of what is cached, and how many reads of a block found it there or did not.
+// Stats returns the size of what is cached within the size given, and how many reads of a block found it there or did not.
 func (c *Cache) Stats() (bytes, hits, misses int64) {
 	return c.blocks.Bytes(), c.hits.Load(), c.misses.Load()
 }

@@ -130,7 +130,7 @@ func OpenSlidingQueues(c Config) (SlidingQueues, error) {
 		return openTidemarkQueues(c)
 	}
 	db, err := openFullPeer(c, queueKeys)
-	return &slidingLayout{queueLayout: newQueueLayout(db, true), db: db}, err
+	return &slidingLayout{queueLayout: newQueueLayout(db, true), db: db, hasFilter: c.Engine == RocksDB}, err
 }
 
 // OpenLogs opens a store with the given number of logs.

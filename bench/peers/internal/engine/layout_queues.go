@@ -95,12 +95,16 @@ func deadRanges(first []int64, cuts []Cut) []keyRange {
 // slidingLayout deletes a queue's expired entries only once there are enough of them to be worth a range delete.
 type slidingLayout struct {
 	*queueLayout
-	db    fullPeer
-	first []int64 // of each queue, the first offset that is not deleted
+	db        fullPeer
+	hasFilter bool    // A compaction filter expires its entries, so it needs no cuts.
+	first     []int64 // of each queue, the first offset that is not deleted
 }
 
 func (l *slidingLayout) Slide(minPhyOffset int64, findCuts func() []Cut) error {
 	const leastEntriesPerDelete = 16
+	if l.hasFilter {
+		return l.db.forget(minPhyOffset, nil)
+	}
 	cuts := findCuts()
 	if l.first == nil {
 		l.first = make([]int64, len(cuts))

@@ -31,15 +31,8 @@ func openTidemarkKV(c Config) (*tidemarkKV, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	t := &tidemarkKV{DB: db, family: family}
-	if err := wearIn(t, tidemarkWornBytes(c), t.Write); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return t, nil
+	return &tidemarkKV{DB: db, family: family}, nil
 }
-
-// tidemarkWornBytes stays below half of the memtables' budget, where a flush would start another WAL file.
-func tidemarkWornBytes(c Config) int64 { return min(c.WornWALBytes, c.MemtableBytes/16*7) }
 
 func (t *tidemarkKV) Settle() error { return scenario.Settle(t) }
 
@@ -124,24 +117,7 @@ func OpenTidemarkLogs(c Config, logs int) (*TidemarkLogs, error) {
 			return nil, errors.Join(err, store.Close())
 		}
 	}
-	if err := wearIn(t, tidemarkWornBytes(c), t.appendAside); err != nil {
-		return nil, errors.Join(err, store.Close())
-	}
 	return t, nil
-}
-
-// appendAside writes pairs to a log that no workload reads.
-func (t *TidemarkLogs) appendAside(pairs []Pair) error {
-	log, err := t.Log("aside")
-	if err != nil {
-		return err
-	}
-	rows := make([]binlog.Row, len(pairs))
-	for i, p := range pairs {
-		rows[i] = binlog.Row{Op: binlog.Insert, Key: p.Key, After: p.Value}
-	}
-	_, err = log.Append(binlog.Commit{Rows: rows})
-	return err
 }
 
 // Settle implements Store.
