@@ -69,11 +69,14 @@ func (c *Chain) Append(payload []byte) error {
 	if err := c.dir.Err(); err != nil {
 		return err
 	}
-	syncs := c.Syncs() - c.syncsAtRotate
-	if c.borrowers.Load() > 0 {
-		syncs = 0 // There may be no room for padding.
+	var err error
+	if c.borrowers.Load() == 0 { // Else there may be no room.
+		err = c.newest.extend(len(payload), c.Syncs()-c.syncsAtRotate)
 	}
-	if err := c.newest.append(payload, c.Synced(), syncs); err != nil {
+	if err == nil {
+		err = c.newest.writer.Append(payload, c.Synced())
+	}
+	if err != nil {
 		return c.dir.Fail(err)
 	}
 	c.written.Store(c.newest.writer.End())

@@ -54,6 +54,9 @@ func TestPowerLossInsideThePadding(t *testing.T) {
 }
 
 func TestPowerLossInsideAHole(t *testing.T) {
+	if !holesPay {
+		t.Skip("this system gets no holes")
+	}
 	chain, mem := newChain(t)
 	var written []string
 	for i := range 3 * holeBytes / 4 / minBytesPerHoleRecord {

@@ -1,6 +1,7 @@
 package walchain
 
 import (
+	"runtime"
 	"sync"
 
 	"github.com/tidemark/tidemark/internal/offheap"
@@ -19,10 +20,12 @@ const (
 	maxFramingBytes = 20
 )
 
-// A write that lengthens a file makes the system find memory for it, a few pages at a time. Reading a hole
+// A write that lengthens a file makes Linux find memory for it, a few pages at a time. Reading a hole
 // makes it find the same memory in large pieces, for a fifth of the cost. So a file that grows fast gets a hole
-// at its end, which another goroutine reads. It holds zeros as padding does, and takes no room on the disk.
+// at its end, which another goroutine reads. It holds zeros as padding does.
 const (
+	// Elsewhere it has not been measured, and a hole may take room on the disk.
+	holesPay  = runtime.GOOS == "linux"
 	holeBytes = 2 << 20
 	// Smaller records cost mostly their system call.
 	minBytesPerHoleRecord = 2 << 10
@@ -42,20 +45,19 @@ type segment struct {
 
 func (s *segment) bytes() int64 { return int64(s.writer.End() - s.start) }
 
-// append writes a record to a file that has had that many syncs.
-func (s *segment) append(payload []byte, synced uint64, syncs int64) (err error) {
-	end := s.bytes() + maxFramingBytes + int64(len(payload))
+// extend lays padding or a hole after the coming record, if that pays in a file that has had that many syncs.
+func (s *segment) extend(payloadBytes int, syncs int64) error {
+	end := s.bytes() + maxFramingBytes + int64(payloadBytes)
 	s.records++
-	switch isSyncedOften := syncs >= minPaddingSyncs && s.bytes() < syncs*maxBytesPerPaddedSync; {
+	isSyncedOften := syncs >= minPaddingSyncs && s.bytes() < syncs*maxBytesPerPaddedSync
+	growsFast := !isSyncedOften && s.bytes() >= max(holeBytes/2, s.records*minBytesPerHoleRecord)
+	switch {
 	case isSyncedOften && end > s.paddedBytes:
-		err = s.pad(end)
-	case !isSyncedOften && end+holeBytes/2 > s.paddedBytes && s.bytes() >= max(holeBytes/2, s.records*minBytesPerHoleRecord):
+		return s.pad(end)
+	case growsFast && holesPay && end+holeBytes/2 > s.paddedBytes:
 		s.addHole(max(end, s.paddedBytes))
 	}
-	if err != nil {
-		return err
-	}
-	return s.writer.Append(payload, synced)
+	return nil
 }
 
 func (s *segment) pad(from int64) error {
