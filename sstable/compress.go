@@ -3,9 +3,10 @@ package sstable
 import "github.com/golang/snappy"
 
 const (
-	// After this many bytes in a row that snappy could not shrink, it is tried on samples only.
+	// After this many bytes in a row that snappy could not shrink, it is tried on samples only. The gaps between
+	// those double, up to maxBytesPerSample.
 	maxFruitlessBytes = 8 << 10
-	bytesPerSample    = 128 << 10
+	maxBytesPerSample = 128 << 10
 	// A block of one large value is judged by this much of its middle first.
 	probeBytes = 2 << 10
 )
@@ -21,13 +22,14 @@ type compressor struct {
 // The result holds until the next call.
 func (c *compressor) compress(contents []byte, isOneValue bool) []byte {
 	c.skippedBytes += len(contents)
-	if c.fruitlessBytes >= maxFruitlessBytes && c.skippedBytes < bytesPerSample {
+	if c.fruitlessBytes >= maxFruitlessBytes && c.skippedBytes < c.fruitlessBytes {
 		return nil
 	}
+	sinceLastTry := c.skippedBytes
 	c.skippedBytes = 0
 	isWorthTrying := !isOneValue || len(contents) < 4*probeBytes || c.saves(contents[len(contents)/2:][:probeBytes], 32)
 	if !isWorthTrying || !c.saves(contents, 8) {
-		c.fruitlessBytes = min(c.fruitlessBytes+len(contents), maxFruitlessBytes)
+		c.fruitlessBytes = min(c.fruitlessBytes+sinceLastTry, maxBytesPerSample)
 		return nil
 	}
 	c.fruitlessBytes = 0

@@ -20,7 +20,7 @@ func TestCompressionResumesAfterNoise(t *testing.T) {
 	}
 	skipped := 0
 	for c.compress(text, false) == nil {
-		if skipped += len(text); skipped > bytesPerSample {
+		if skipped += len(text); skipped > maxBytesPerSample {
 			t.Fatal("compression never resumed")
 		}
 	}
