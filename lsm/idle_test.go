@@ -4,6 +4,7 @@ package lsm_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -125,24 +126,28 @@ func TestFailingWorkBacksOffAndResumes(t *testing.T) {
 func TestAFailingJobThatWritesNothingBacksOffToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const tooMany = 200
-		f := openFamily(t, withPolicy(compaction.Tiered{GoalBytes: 4000, TimeThreshold: 10 * time.Second}))
-		f.flush(numbered(0, 5, 100), numbered(5, 10, 100))
+		f := openFamily(t, withPolicy(nil))
+		f.flush(numbered(0, 5, 100))
+		var syncs atomic.Int32
 		f.s.intercept(faultfs.SyncDir, "", func() error {
-			if len(f.s.log.matching("ERROR")) > tooMany {
-				return nil // A loop without a pause would stop the clock.
+			// The first is the flush's. And a loop without a pause would stop the clock.
+			if syncs.Add(1) == 1 || len(f.s.log.matching("ERROR")) > tooMany {
+				return nil
 			}
 			return syscall.EMFILE
 		})
-		f.write("z=1")
-		wantError(t, f.s.Flush(), syscall.EMFILE) // Every edit must now sync the name of the new WAL file.
+		var deletion lsm.Batch
+		deletion.DeleteRange(f.Family, nil, nil)
+		must(t, f.s.Apply(&deletion))
+		must(t, f.s.Flush()) // The job that drops the old sstable must sync the name of the new WAL file.
 		time.Sleep(20 * time.Second)
 		if tries := len(f.s.log.matching("ERROR", "compaction")); tries == 0 || tries > tooMany/4 {
-			t.Errorf("%d tries in ten seconds", tries)
+			t.Errorf("%d tries in twenty seconds", tries)
 		}
 		f.s.disk.SetHook(nil)
 		time.Sleep(10 * time.Second)
-		if !f.s.log.has("reason=level", "read=0") {
-			t.Errorf("nothing was linked: %q", f.s.log.matching("INFO"))
+		if !f.s.log.has("reason=drop") {
+			t.Errorf("nothing was dropped: %q", f.s.log.matching("INFO"))
 		}
 	})
 }

@@ -72,9 +72,11 @@ func (s *Slot[T]) Prefetch(from, to int) {
 func (s *Slot[T]) CopyLine(line *[lineBytes]byte, at int) bool {
 	e := s.touch()
 	p := s.firstPage.Load()
-	if e == nil || p == nil {
-		return false
-	}
+	return e != nil && p != nil && s.copyLineOf(e, p, line, at)
+}
+
+// copyLineOf is CopyLine for an entry and its page that the slot held a moment ago.
+func (s *Slot[T]) copyLineOf(e *Entry[T], p *page, line *[lineBytes]byte, at int) bool {
 	words := p[at/8:][:lineBytes/8]
 	for i := range words {
 		binary.NativeEndian.PutUint64(line[8*i:], words[i].Load())

@@ -103,6 +103,8 @@ func TestCopyLineGivesTheBytesOfACachedPage(t *testing.T) {
 	c, slots := New(offheap.PageBytes), make([]Slot[int], 2)
 	defer c.Close()
 	var line [lineBytes]byte
+	var first *Entry[int]
+	var firstPage *page
 	for i := range slots {
 		e := NewEntry[int](offheap.Alloc(offheap.PageBytes))
 		for at := range e.Memory {
@@ -112,7 +114,13 @@ func TestCopyLineGivesTheBytesOfACachedPage(t *testing.T) {
 		if !slots[i].CopyLine(&line, lineBytes) || !bytes.Equal(line[:], e.Memory[lineBytes:][:lineBytes]) {
 			t.Errorf("slot %d gave %x", i, line)
 		}
+		if i == 0 {
+			first, firstPage = e, slots[0].firstPage.Load()
+		}
 		e.Unpin()
+	}
+	if slots[0].copyLineOf(first, firstPage, &line, lineBytes) {
+		t.Error("a page that was evicted during the read counted")
 	}
 	if slots[0].CopyLine(&line, lineBytes) {
 		t.Error("an evicted page was read")
