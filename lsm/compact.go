@@ -71,12 +71,12 @@ func (f *Family) withJobSlot(ctx context.Context, run func(context.Context) erro
 	}
 	ctx, cancel := lifetime.Within(ctx, f.life)
 	defer cancel()
-	if err := f.compactor.slot.acquire(ctx); err != nil {
+	if err := f.compactor.slot.Acquire(ctx); err != nil {
 		return err
 	}
 	defer f.db.dir.AwaitRemovals()
 	defer f.db.scheduler.wake(f)
-	defer f.compactor.slot.release()
+	defer f.compactor.slot.Release()
 	return run(ctx)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/views"
 )
 
@@ -24,7 +25,7 @@ type compactor struct {
 	turn   turnState // Guarded by scheduler.mu.
 	survey survey
 
-	slot          slot // Held to pick and run a job. It guards the rest.
+	slot          lifetime.Slot // Held to pick and run a job. It guards the rest.
 	opened        time.Time
 	lastCompacted map[int]time.Time // By level.
 	// The policy's jobs and those that collect garbage take turns. Each kind has its own back-off, so that
@@ -37,7 +38,7 @@ type compactor struct {
 
 func (c *compactor) init(f *Family) {
 	c.family = f
-	c.slot = newSlot()
+	c.slot = lifetime.NewSlot()
 	c.opened = time.Now()
 }
 

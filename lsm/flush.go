@@ -52,10 +52,10 @@ func (fl *flusher) flush(ctx context.Context, due func() bool) error {
 
 // withSlot runs work while no flush starts or releases a WAL file.
 func (fl *flusher) withSlot(ctx context.Context, work func() error) error {
-	if err := fl.slot.acquire(ctx); err != nil {
+	if err := fl.slot.Acquire(ctx); err != nil {
 		return err
 	}
-	defer fl.slot.release()
+	defer fl.slot.Release()
 	return work()
 }
 

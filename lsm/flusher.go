@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/commit"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/shape"
 )
@@ -22,7 +23,7 @@ const (
 type flusher struct {
 	db *DB
 
-	slot   slot               // Held to start or release a WAL file. It guards frozen.
+	slot   lifetime.Slot      // Held to start or release a WAL file. It guards frozen.
 	frozen *commit.Generation // Being flushed, or left by a flush that failed.
 
 	expired, deleted atomic.Bool // Since the last reclaim.
@@ -30,7 +31,7 @@ type flusher struct {
 
 func (fl *flusher) init(db *DB) {
 	fl.db = db
-	fl.slot = newSlot()
+	fl.slot = lifetime.NewSlot()
 }
 
 // noteExpiry says that data has expired or was dropped, and that the WAL may hold some of it.

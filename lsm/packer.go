@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/manifest"
 	"github.com/tidemark/tidemark/internal/shape"
 )
@@ -30,7 +31,7 @@ const (
 type packer struct {
 	db *DB
 
-	slot  slot // Held for a pass. It guards retry.
+	slot  lifetime.Slot // Held for a pass. It guards retry.
 	retry backoff
 
 	mu              sync.Mutex
@@ -42,7 +43,7 @@ type packer struct {
 
 func (p *packer) init(db *DB) {
 	p.db = db
-	p.slot = newSlot()
+	p.slot = lifetime.NewSlot()
 }
 
 // wake asks for a pass.
@@ -104,10 +105,10 @@ func (p *packer) run() {
 
 // pass does what is due. Without moveSurvivors, it only sets the timer for those.
 func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
-	if err := p.slot.acquire(ctx); err != nil {
+	if err := p.slot.Acquire(ctx); err != nil {
 		return err
 	}
-	defer p.slot.release()
+	defer p.slot.Release()
 	if p.db.checkWritable() != nil {
 		return nil
 	}

@@ -87,10 +87,10 @@ func (s *scheduler) stopTimer(f *Family) { s.wakeAfter(f, 0) }
 func (s *scheduler) work() {
 	for f := s.next(nil); f != nil; f = s.next(f) {
 		// Whoever else holds the slot wakes the family when done.
-		if s.db.checkWritable() == nil && f.compactor.slot.tryAcquire() {
+		if s.db.checkWritable() == nil && f.compactor.slot.TryAcquire() {
 			later := f.compactor.takeTurn()
 			s.wakeAfter(f, later)
-			f.compactor.slot.release()
+			f.compactor.slot.Release()
 		}
 	}
 }

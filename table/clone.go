@@ -69,10 +69,10 @@ func (t *Table) clone(ctx context.Context, from Source, replace bool) (_ binlog.
 		return binlog.CloneStats{}, err
 	}
 	defer done()
-	if err := t.cloning.take(task); err != nil {
+	if err := t.cloning.Acquire(task); err != nil {
 		return binlog.CloneStats{}, err
 	}
-	defer t.cloning.release()
+	defer t.cloning.Release()
 	c := &clone{table: t, ctx: task, replace: replace, report: binlog.ProgressFunc(ctx)}
 	err = c.run(from)
 	if errors.Is(err, errCompareMore) {
@@ -138,7 +138,7 @@ func (c *clone) whileLocked(work func() error) error {
 	if err := t.lockToWrite(c.ctx); err != nil {
 		return err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	if err := t.finishPhase(); err != nil {
 		return err
 	}

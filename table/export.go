@@ -75,10 +75,10 @@ type export struct {
 
 // startExport waits under task, and gives the log's export ctx, which outlasts the task.
 func (t *Table) startExport(ctx, task context.Context, wanted request) (e *export, err error) {
-	if err := t.writer.take(task); err != nil {
+	if err := t.writer.Acquire(task); err != nil {
 		return nil, err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	if !t.store.readOnly() && t.store.Err() == nil {
 		if err := t.catchUp(); err != nil && !errors.Is(err, errGap) {
 			return nil, err

@@ -32,7 +32,7 @@ func (t *Table) mend(ctx context.Context, lostRows bool) error {
 	if err := t.lockToWrite(ctx); err != nil {
 		return err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	if lostRows {
 		r := t.storedReplay()
 		r.state.incomplete = true

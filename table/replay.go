@@ -19,10 +19,10 @@ func (t *Table) behind() bool { return t.log.Next()-1 > t.applied.Load() }
 
 // refresh is catchUp for a reader. Whoever holds the writer lock keeps the rows up to date, so it does not wait.
 func (t *Table) refresh() error {
-	if err := t.usable(); err != nil || !t.behind() || t.store.Err() != nil || !t.writer.try() {
+	if err := t.usable(); err != nil || !t.behind() || t.store.Err() != nil || !t.writer.TryAcquire() {
 		return err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	if err := t.catchUp(); !errors.Is(err, errGap) {
 		return err
 	}

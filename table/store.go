@@ -52,7 +52,7 @@ type Store struct {
 	opened  atomic.Bool
 	numbers atomic.Uint64 // the last that a generation or a scratch family got
 
-	txnTurn   turn                  // held by the open Txn
+	txnSlot   lifetime.Slot         // held by the open Txn
 	failure   atomic.Pointer[error] // of a Txn that is committed, but only partly applied
 	scratches sync.Map              // the open *scratch, as keys
 }
@@ -60,7 +60,7 @@ type Store struct {
 // Open opens the store in dir, and makes it if it is absent. Logs that have no table yet get one, with
 // the rows that they add up to.
 func Open(dir string, opts *Options) (*Store, error) {
-	s := &Store{life: lifetime.New(), txnTurn: newTurn()}
+	s := &Store{life: lifetime.New(), txnSlot: lifetime.NewSlot()}
 	if opts != nil {
 		s.opts = *opts
 	}
@@ -183,7 +183,7 @@ func (s *Store) DropTable(name string) (err error) {
 	if err := t.lockToWrite(s.life.Context()); err != nil {
 		return err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := t.enterPhase(dropping); err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/binlog"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -64,8 +65,8 @@ type Table struct {
 	applied atomic.Uint64 // state.version, for those who do not hold writer
 	dropped atomic.Bool
 
-	cloning turn // one clone at a time; taken before writer
-	writer  turn // orders changes, and guards the three fields below. Reads never wait for it.
+	cloning lifetime.Slot // one clone at a time; taken before writer
+	writer  lifetime.Slot // orders changes, and guards the three fields below. Reads never wait for it.
 	state   state
 	lineage lineage
 	author  uint64
@@ -73,36 +74,8 @@ type Table struct {
 	readOnlyView func() (*view, error) // replays the log, once, in a store that cannot be written
 }
 
-// turn is a lock that can be waited for under a context. Waiters get it in order.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) take(ctx context.Context) error {
-	if t.try() {
-		return nil
-	}
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t turn) try() bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (t turn) release() { <-t }
-
 func (s *Store) add(name string, log *binlog.Log, rows *generation, st state) *Table {
-	t := &Table{store: s, name: name, log: log, cloning: newTurn(), writer: newTurn(), author: newAuthor()}
+	t := &Table{store: s, name: name, log: log, cloning: lifetime.NewSlot(), writer: lifetime.NewSlot(), author: newAuthor()}
 	if s.opts.Table != nil {
 		t.opts = s.opts.Table(name)
 	}
@@ -147,7 +120,7 @@ func (t *Table) commitWrites(writes []Write) (version uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer t.writer.release()
+	defer t.writer.Release()
 	stored, err := lookUp(t.rows.Load().family, writes)
 	if err != nil {
 		return 0, err
@@ -170,7 +143,7 @@ func (t *Table) begin(changes int) (*draft, error) {
 		return nil, err
 	}
 	if err := t.catchUp(); err != nil {
-		t.writer.release()
+		t.writer.Release()
 		return nil, err
 	}
 	return t.newDraft(changes), nil
@@ -181,12 +154,12 @@ func (t *Table) lockToWrite(ctx context.Context) error {
 	if t.store.readOnly() {
 		return cmp.Or(t.usable(), lsm.ErrReadOnly)
 	}
-	if err := t.writer.take(ctx); err != nil {
+	if err := t.writer.Acquire(ctx); err != nil {
 		return err
 	}
 	err := cmp.Or(t.usable(), t.store.Err())
 	if err != nil {
-		t.writer.release()
+		t.writer.Release()
 	}
 	return err
 }

@@ -49,7 +49,7 @@ func (s *Store) Begin() (*Txn, error) {
 	if err := cmp.Or(s.life.Err(), s.Err()); err != nil {
 		return nil, err
 	}
-	if err := s.txnTurn.take(s.life.Context()); err != nil {
+	if err := s.txnSlot.Acquire(s.life.Context()); err != nil {
 		return nil, err
 	}
 	return &Txn{store: s, byTable: map[*Table]*txnPart{}}, nil
@@ -224,9 +224,9 @@ func (x *Txn) Close() error {
 	}
 	for _, part := range x.parts {
 		part.rows.close()
-		part.table.writer.release()
+		part.table.writer.Release()
 		part.draft = nil
 	}
-	x.store.txnTurn.release()
+	x.store.txnSlot.Release()
 	return nil
 }
