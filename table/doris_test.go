@@ -39,7 +39,7 @@ func TestMergeOnWrite(t *testing.T) {
 			for range 2 {
 				wantEqual(t, n.rows(), c.rows)
 				wantEqual(t, n.changes(2, binlog.Detail), c.changes)
-				check(n.Compact(ctx))
+				n.compact()
 			}
 			// Every write has its place in the log, whether it took effect or not.
 			for i := range strings.Fields(c.writes) {
@@ -80,7 +80,7 @@ func TestMinDeltaFoldsFromTheRowBeforeTheRange(t *testing.T) {
 	n.write("k1=10", "k2=20")
 	n.write("k1=20")
 	n.write("k1=30", "k2=20")
-	check(n.Compact(ctx))
+	n.compact()
 	wantEqual(t, n.changes(2, binlog.MinDelta), []string{"3.0 update k1 10 30"})
 	wantEqual(t, n.changes(1, binlog.MinDelta), []string{"3.0 insert k1 - 30", "3.1 insert k2 - 20"})
 	wantEqual(t, n.changes(1, binlog.AppendOnly), []string{"1.0 insert k1 - 10", "1.1 insert k2 - 20"})

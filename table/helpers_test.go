@@ -168,6 +168,15 @@ func show(s *table.Snapshot, err error) string {
 	return strings.Join(rows, " ")
 }
 
+func (n *node) rowsFamily() *lsm.Family {
+	return must(n.store.Binlog().Family(must(n.Status()).Family))
+}
+
+func (n *node) compact() {
+	check(n.rowsFamily().Compact(ctx, nil, nil))
+	check(n.Log().Compact(ctx))
+}
+
 func (n *node) rows() string { return show(n.Snapshot()) }
 
 func (n *node) version() uint64 { return must(n.Status()).Version }

@@ -275,7 +275,7 @@ func TestTableMatchesModel(t *testing.T) {
 			"read as of": m.readAsOf, "read modes": m.readModes,
 			"clone": m.clone, "cut a clone": m.cutClone, "lose power": m.losePower,
 			"reopen":  func(t *rapid.T) { m.pickNode(t).reopen() },
-			"compact": func(t *rapid.T) { check(m.pickNode(t).Compact(ctx)) },
+			"compact": func(t *rapid.T) { m.pickNode(t).compact() },
 			"retain": func(t *rapid.T) {
 				log := m.pickNode(t).Log()
 				check(log.SetRetention(binlog.Retention{MaxVersions: rapid.Int64Range(1, 8).Draw(t, "versions")}))

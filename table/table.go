@@ -225,19 +225,6 @@ func (t *Table) Status() (Status, error) {
 	return Status{Version: st.version, Incomplete: st.incomplete, Unmatched: st.unmatched, Family: snapshot.generation.familyName}, nil
 }
 
-// Compact rewrites the rows, so that they hold nothing deleted or overwritten, and then does
-// [binlog.Log.Compact]. Both also happen in the background.
-func (t *Table) Compact(ctx context.Context) (err error) {
-	defer t.annotate(&err)
-	if t.store.readOnly() {
-		return lsm.ErrReadOnly
-	}
-	if err := t.rows.Load().family.Compact(ctx, nil, nil); err != nil {
-		return err
-	}
-	return t.log.Compact(ctx)
-}
-
 // annotate adds the table's name to an error on its way out.
 func (t *Table) annotate(err *error) {
 	if *err != nil {

@@ -310,7 +310,7 @@ func TestClosedAndReadOnlyStores(t *testing.T) {
 	readOnly(&n.options)
 	n.open()
 	for _, err := range []error{
-		errOf(n.Write(nil)), errOf(n.store.Table("new")), errOf(n.store.Begin()), errOf(n.Clone(ctx, saved{})), n.store.DropTable("t"), n.Compact(ctx),
+		errOf(n.Write(nil)), errOf(n.store.Table("new")), errOf(n.store.Begin()), errOf(n.Clone(ctx, saved{})), n.store.DropTable("t"),
 	} {
 		wantIs(t, err, lsm.ErrReadOnly)
 	}
@@ -327,10 +327,6 @@ func TestSyncWritesMakesEveryCommitDurable(t *testing.T) {
 	n.apply(change(binlog.Insert, "b", "-", "2"))
 	n.losePower(0)
 	wantEqual(t, n.rows(), "a=1 b=2")
-}
-
-func (n *node) rowsFamily() *lsm.Family {
-	return must(n.store.Binlog().Family(must(n.Status()).Family))
 }
 
 // markBehindItsBack marks a row while the store is open as one of plain logs.
