@@ -1,18 +1,18 @@
 package table
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
 )
 
-// fetchSnapshot stages the stream's rows as a new generation, and installs them with its log.
-func (c *clone) fetchSnapshot() (err error) {
+// fetchSnapshot stages the stream's rows as a new generation, and its log as that generation's staging log.
+// The table does not change until both have arrived.
+func (c *clone) fetchSnapshot() error {
 	t, s := c.table, c.table.store
 	old := t.rows.Load()
-	rows, err := s.newGeneration(t.Name())
+	rows, err := s.newGeneration(t.name)
 	if err != nil {
 		return err
 	}
@@ -26,10 +26,6 @@ func (c *clone) fetchSnapshot() (err error) {
 	if err := c.fetchRows(rows.family); err != nil {
 		return err
 	}
-	if t.log.Next() == 1 && t.applied.Load() == 0 && len(t.log.Cursors()) == 0 {
-		return c.whileLocked(func() error { return c.installFirst(rows) })
-	}
-	// A log that has history or cursors must keep them until all of the new one has arrived.
 	staging, err := s.logs.Log(rows.stagingName)
 	if err != nil {
 		return err
@@ -37,8 +33,7 @@ func (c *clone) fetchSnapshot() (err error) {
 	if err := c.fetchLog(staging); err != nil {
 		return err
 	}
-	rows.staging.Store(staging)
-	return c.whileLocked(func() error { return c.installOver(rows) })
+	return c.whileLocked(func() error { return c.install(rows, staging) })
 }
 
 func (c *clone) fetchRows(family *lsm.Family) error {
@@ -50,38 +45,14 @@ func (c *clone) fetchRows(family *lsm.Family) error {
 	})
 }
 
-// installFirst fills the log of a new table, which saves checking it twice, and then switches to the rows.
-// Until then a failure or a crash resets the log. The caller holds the writer lock.
-func (c *clone) installFirst(rows *generation) error {
-	t := c.table
-	if t.log.Next() != 1 || t.state.version != 0 {
-		return fmt.Errorf("%w: the table was written during its first clone", binlog.ErrConflict)
-	}
-	if err := t.enterPhase(replacing); err != nil {
-		return err
-	}
-	err := c.fetchLog(t.log)
-	if err == nil {
-		err = fitLog(t.log, c.opening.state.version)
-	}
-	if err == nil {
-		err = t.store.saveState(rows, c.opening.state, c.opening.lineage)
-	}
-	if err != nil {
-		return errors.Join(err, t.finishPhase())
-	}
-	c.publish(rows, c.opening.state)
-	return nil
-}
-
-// installOver switches a table that has history to the rows and their staging log. Once their state is
-// durable, Open can finish that. The caller holds the writer lock.
-func (c *clone) installOver(rows *generation) error {
+// install switches the table to the rows and their staging log. Once their state is durable, Open can finish
+// that. The caller holds the writer lock.
+func (c *clone) install(rows *generation, staging *binlog.Log) error {
 	t, st := c.table, c.opening.state
 	st.phase = extending
 	if c.replace {
 		st.phase = replacing
-	} else if t.state.version != c.have.version || t.log.Next() > logStart(rows.staging.Load(), st.version) {
+	} else if t.state.version != c.have.version || t.log.Next() > logStart(staging, st.version) {
 		return fmt.Errorf("%w: the table has versions after %d that are not known to be the source's", binlog.ErrConflict, c.have.version)
 	}
 	if err := t.store.saveState(rows, st, c.opening.lineage); err != nil {
@@ -92,19 +63,15 @@ func (c *clone) installOver(rows *generation) error {
 	if err == nil {
 		err = t.takeStagingLog(rows, st)
 	}
-	c.publish(rows, st) // Readers have had the old rows until the log fits the new.
-	if err != nil {
-		return err
-	}
-	return t.leavePhase()
-}
-
-func (c *clone) publish(rows *generation, st state) {
-	t := c.table
+	// Readers have had the old rows until the log fits the new. Also after a failure, the new are the stored ones.
 	t.rows.Store(rows)
 	t.publish(st, nil)
 	t.lineage = c.opening.lineage
 	t.author = newAuthor()
+	if err != nil {
+		return err
+	}
+	return t.leavePhase()
 }
 
 // finishPhase completes an installation that was cut short. The caller holds t.writer.
@@ -120,30 +87,38 @@ func (t *Table) finishPhase() error {
 
 // takeStagingLog does the work of a phase. It may be repeated.
 func (t *Table) takeStagingLog(rows *generation, st state) error {
+	staging, err := t.store.logs.Log(rows.stagingName)
+	if err != nil {
+		return err
+	}
 	if st.phase == replacing {
 		if err := t.log.Reset(); err != nil {
 			return err
 		}
 	}
-	if staging := rows.staging.Load(); staging != nil {
-		if err := t.log.Expire(max(logStart(staging, st.version), staging.Floor())); err != nil {
-			return err
-		}
-		if _, err := t.log.Clone(t.store.life.Context(), staging); err != nil {
-			return err
-		}
+	// If the staging log lacks the rows' version, this makes the table's log go on after it.
+	if err := t.log.Expire(max(logStart(staging, st.version), staging.Floor())); err != nil {
+		return err
 	}
-	return fitLog(t.log, st.version)
+	_, err = t.log.Clone(t.store.life.Context(), staging)
+	return err
 }
 
 func (t *Table) leavePhase() error {
 	if err := t.enterPhase(steady); err != nil {
 		return err
 	}
-	if staging := t.rows.Load().staging.Swap(nil); staging != nil {
-		t.store.cleanedUp(t.store.logs.DropLog(staging.Name()))
-	}
+	t.store.cleanedUp(t.store.logs.DropLog(t.rows.Load().stagingName))
 	return nil
+}
+
+// stagingLog returns the log that fits a generation's rows until it has been installed, and then nil.
+func (s *Store) stagingLog(rows *generation, st state) *binlog.Log {
+	if st.phase == steady {
+		return nil
+	}
+	staging, _ := s.logs.Lookup(rows.stagingName) // It is gone if the phase has just ended.
+	return staging
 }
 
 // logStart returns the first of the versions that a log holds without a gap up to version, or else the next.
@@ -152,12 +127,4 @@ func logStart(log *binlog.Log, version uint64) uint64 {
 		return held.First
 	}
 	return version + 1
-}
-
-// fitLog makes a log that lacks the rows' version go on after it.
-func fitLog(log *binlog.Log, version uint64) error {
-	if logStart(log, version) <= version {
-		return nil
-	}
-	return log.Expire(version + 1)
 }

@@ -87,12 +87,9 @@ func (s *Store) loadTable(rows *generation) (err error) {
 	if st.phase == dropping && !s.readOnly() {
 		return s.finishDrop(rows.table, rows)
 	}
-	if staging, err := s.logs.Lookup(rows.stagingName); err == nil && st.phase != steady {
-		rows.staging.Store(staging)
-	}
 	log, err := s.logs.Log(rows.table)
 	if errors.Is(err, lsm.ErrNotFound) { // The store is read-only, and a drop or a reset was cut short.
-		log, err = rows.staging.Load(), nil
+		log, err = s.stagingLog(rows, st), nil
 	}
 	if log == nil {
 		return err
@@ -134,10 +131,10 @@ func (s *Store) adoptOrphans() error {
 // dropLeftovers deletes what clones and reads had staged when the process ended.
 func (s *Store) dropLeftovers() error {
 	current := map[string]bool{}
-	for _, t := range s.tables.Range {
-		rows := t.(*Table).rows.Load()
-		current[rows.familyName] = true
-		current[rows.stagingName] = rows.staging.Load() != nil
+	for _, value := range s.tables.Range {
+		t := value.(*Table)
+		current[t.rows.Load().familyName] = true
+		current[t.rows.Load().stagingName] = t.state.phase != steady
 	}
 	var err error
 	for _, name := range s.logs.Families() {

@@ -90,7 +90,7 @@ func (t *Table) SnapshotAt(version uint64) (_ *Snapshot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	log := cmp.Or(s.generation.staging.Load(), t.log)
+	log := cmp.Or(t.store.stagingLog(s.generation, s.state), t.log)
 	switch now := s.state.version; {
 	case version == now:
 		return s, nil

@@ -25,12 +25,10 @@ const recordFormat = 1
 // generation is one family of a table's rows. A clone fills a new one, and storing its state switches to it.
 type generation struct {
 	table, familyName    string
+	stagingName          string // of the log that comes with a clone's rows, until it is copied into the table's
 	stateKey, lineageKey []byte
 	family               *lsm.Family // nil for a log that a read-only store shows as a table
 	outdated             atomic.Bool // the table's log may hold another history than these rows
-
-	stagingName string
-	staging     atomic.Pointer[binlog.Log] // these rows' log, until it has been moved into the table's
 }
 
 func nameGeneration(number uint64, table string) *generation {
@@ -67,7 +65,7 @@ type phase byte
 const (
 	steady    phase = iota
 	extending       // the generation's staging log is to be cloned into the table's
-	replacing       // likewise, after a reset. With no staging log, the table's is left empty.
+	replacing       // likewise, after a reset
 	dropping
 )
 
