@@ -117,8 +117,10 @@ func (s *Store) adoptOrphans() error {
 		if err != nil || log.Floor() == 1 {
 			continue
 		}
-		rows, start := nameGeneration(number, name), log.Floor()-1
-		if err := s.saveState(rows, state{version: start, exactFrom: start, incomplete: true}, nil); err != nil {
+		// The rows are taken to include the log. Replaying it over them would double those without a key.
+		held, _ := stretchOf(log, log.Floor())
+		rows, version := nameGeneration(number, name), max(held.Last, log.Floor()-1)
+		if err := s.saveState(rows, state{version: version, exactFrom: version, incomplete: true}, nil); err != nil {
 			return err
 		}
 		if err := s.loadTable(rows); err != nil {

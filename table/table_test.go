@@ -391,6 +391,7 @@ func TestVerifyFindsAndMendRepairs(t *testing.T) {
 
 func TestRowsSurviveTheLossOfTheCatalog(t *testing.T) {
 	n := plainNode(t).fill(5)
+	n.apply(change(binlog.Insert, "-", "-", "keyless"))
 	want := n.rows()
 	check(errors.Join(n.Log().Expire(4), n.store.Binlog().DropFamily("$tables")))
 	n.reopen()
