@@ -19,8 +19,11 @@ func (t *Table) behind() bool { return t.log.Next()-1 > t.applied.Load() }
 
 // refresh is catchUp for a reader. Whoever holds the writer lock keeps the rows up to date, so it does not wait.
 func (t *Table) refresh() error {
-	if err := t.usable(); err != nil || !t.behind() || t.store.Err() != nil || !t.writer.TryAcquire() {
+	if err := t.usable(); err != nil || !t.behind() || t.store.Err() != nil {
 		return err
+	}
+	if !t.writer.TryAcquire() {
+		return nil
 	}
 	defer t.writer.Release()
 	if err := t.catchUp(); !errors.Is(err, errGap) {

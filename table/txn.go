@@ -159,10 +159,14 @@ func (x *Txn) spill() (err error) {
 		x.spool, err = x.store.newSpool()
 	}
 	for _, part := range x.parts {
-		if err == nil && len(part.changes) > 0 {
-			err = cmp.Or(x.spool.add(part.draft, nil), part.rows.spill(x.store))
-			*part.draft = draft{table: part.table, rows: part.rows, origin: part.origin}
+		if err != nil || len(part.changes) == 0 {
+			continue
 		}
+		err = x.spool.add(part.draft, nil)
+		if err == nil {
+			err = part.rows.spill(x.store)
+		}
+		*part.draft = draft{table: part.table, rows: part.rows, origin: part.origin}
 	}
 	x.bytes = 0
 	return err
