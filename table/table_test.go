@@ -142,6 +142,8 @@ func TestAFullDiskLeavesAllOfACommitOrCloneOrNone(t *testing.T) {
 			disk.SetFreeBytes(1 << 30)
 			n.open()
 			wantEqual(t, n.rows(), after)
+			wantEqual(t, n.Log().Next(), n.version()+1)
+			n.wantNoLeftovers()
 			wantIs(t, errors.Join(n.store.Verify(ctx), n.store.Close()), nil)
 		}
 	}
