@@ -3,6 +3,7 @@ package table
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"runtime"
@@ -86,31 +87,41 @@ func (t *Table) snapshotStored() (*Snapshot, error) {
 // gives ErrExpired if the log has neither.
 func (t *Table) SnapshotAt(version uint64) (_ *Snapshot, err error) {
 	defer t.annotate(&err)
-	s, err := t.snapshot()
-	if err != nil {
-		return nil, err
+	for {
+		s, err := t.snapshot()
+		if err != nil {
+			return nil, err
+		}
+		staging := t.store.stagingLog(s.generation, s.state)
+		err = s.goBack(cmp.Or(staging, t.log), version)
+		if err == nil {
+			return s, nil
+		}
+		_ = s.Close()
+		if staging == nil || !errors.Is(err, lsm.ErrClosed) { // Else a clone has just finished, and dropped that log.
+			return nil, err
+		}
 	}
-	log := cmp.Or(t.store.stagingLog(s.generation, s.state), t.log)
+}
+
+// goBack makes the snapshot one of an earlier version.
+func (s *Snapshot) goBack(log *binlog.Log, version uint64) (err error) {
 	switch now := s.state.version; {
 	case version == now:
-		return s, nil
+		return nil
 	case version > now:
-		err = fmt.Errorf("%w: %d, and the table is at %d", binlog.ErrMissingVersion, version, now)
+		return fmt.Errorf("%w: %d, and the table is at %d", binlog.ErrMissingVersion, version, now)
 	case version >= s.state.exactFrom:
 		err = s.undo(log, version)
 	default:
 		err = s.rebuild(log, version)
 	}
 	if s.generation.outdated.Load() {
-		err = fmt.Errorf("%w: the table's history is being replaced", binlog.ErrExpired)
-	}
-	if err != nil {
-		_ = s.Close()
-		return nil, err
+		return fmt.Errorf("%w: the table's history is being replaced", binlog.ErrExpired)
 	}
 	s.rows = s.earlier
 	s.state.version = version
-	return s, nil
+	return err
 }
 
 // undo gives each key the before image of its first change after version.

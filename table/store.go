@@ -148,9 +148,11 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 	}
 	rows := &generation{}
 	if !s.readOnly() {
-		rows, err = s.newGeneration(name)
+		// The state comes first, and making the family syncs it. Open takes rows with no state to include their log.
+		rows = nameGeneration(s.numbers.Add(1), name)
+		err = s.saveState(rows, state{}, nil)
 		if err == nil {
-			err = s.saveState(rows, state{}, nil)
+			rows.family, err = s.logs.Family(rows.familyName)
 		}
 	}
 	if err != nil {
