@@ -70,6 +70,10 @@ func (m *Memtable) Free() { m.arena.free() }
 // Add copies some writes, which take the sequence numbers from seq on. Those start at 1 and must rise.
 // Many writes in one call are faster than one each.
 func (m *Memtable) Add(seq uint64, writes ...Write) {
+	if len(writes) == 1 { // It has no other misses to overlap with.
+		m.add(seq, &writes[0], hashKey(writes[0].Key))
+		return
+	}
 	var hashes [prefetchKeys]uint32
 	for some := range slices.Chunk(writes, prefetchKeys) {
 		for i := range some {
