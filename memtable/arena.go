@@ -20,10 +20,15 @@ type ref uint64
 type arena struct {
 	offHeap bool
 	chunks  atomic.Pointer[[][]byte]
+	_       linePadding
 	used    atomic.Int64
 	room    []byte // The rest of the current chunk.
 	next    ref    // Where room starts.
+	_       linePadding
 }
+
+// linePadding keeps the fields that every write changes out of the cache lines that every read needs.
+type linePadding [64]byte
 
 func (a *arena) alloc(size int) (ref, []byte) {
 	used := a.used.Add(int64(size))
