@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
+	"github.com/tidemark/tidemark/internal/runs"
 	"github.com/tidemark/tidemark/internal/views"
 )
 
@@ -42,7 +43,11 @@ func (f *Family) newIter(m views.Moment, lower, upper []byte, newer ...merge.Sou
 	it := &Iter{family: f, moment: m, resolver: f.resolver(m.Info.TideMark), span: base.Span{Lower: lower, Upper: upper}.Clone()}
 	if !it.span.Empty() {
 		f.target.NoteIterator()
-		it.merged.Init(m.AppendSources(append(make([]merge.Source, 0, 8), newer...), it.span))
+		reading := runs.Cached
+		if f.opts.Streamed {
+			reading = runs.Streamed
+		}
+		it.merged.Init(m.AppendSources(append(make([]merge.Source, 0, 8), newer...), it.span, reading))
 	}
 	return it
 }

@@ -159,13 +159,13 @@ func (w *jobWriter) writeMerge(ctx context.Context, inputs []shape.Run, filter j
 		if w.job.Bottommost() { // Else a range in memory may be a shortcut over deletes that must stay.
 			sources = w.neighbours.moment.AppendMemoryCovers(nil)
 		}
-		sources = newer.AppendSources(sources, base.Span{}, true)
+		sources = newer.AppendSources(sources, base.Span{}, runs.Uncached)
 		for i := range sources {
 			sources[i].Cursor = nil
 		}
 	}
 	var it merge.Iter
-	it.Init(pinned.AppendSources(sources, base.Span{}, true))
+	it.Init(pinned.AppendSources(sources, base.Span{}, runs.Uncached))
 	defer it.Close()
 	for found := it.SeekGE(nil); found; found = it.Next() {
 		if err := r.add(it.Key(), it.Parts, it.Kind); err != nil {

@@ -70,8 +70,9 @@ type FamilyOptions struct {
 	// Ordered is set for a family whose keys are written once. It needs compaction.Tiered, and takes
 	// the place of Stamp.
 	Ordered Ordered
-	// LargeBlocks reads and caches 16 KiB at a time, and not 4 KiB. It suits large values that are read in order.
-	LargeBlocks bool
+	// Streamed suits large values that are read a range at a time. An iterator with an upper bound reads towards it
+	// in calls of up to 256 KiB, and leaves caching to the system. Blocks are 8 KiB, and not 4 KiB.
+	Streamed bool
 }
 
 // Merger joins the operands that [Batch.Merge] writes. It is called concurrently, by reads, writes,

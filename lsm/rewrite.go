@@ -37,7 +37,7 @@ func (f *Family) newRewriter(ctx context.Context, output *runs.Output, older []s
 		ctx: ctx, done: ctx.Done(), family: f, resolver: f.resolver(f.TideMark()), older: older, deletedRanges: deleted,
 		builder: runs.Builder{
 			Output: output, SSTableBytes: layout.SSTableBytes, Ordered: layout.Ordered,
-			Stamp: f.opts.Stamp, LargeBlocks: f.opts.LargeBlocks, DeletedRanges: slices.Clone(deleted),
+			Stamp: f.opts.Stamp, LargeBlocks: f.opts.Streamed, DeletedRanges: slices.Clone(deleted),
 		},
 	}
 }

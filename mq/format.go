@@ -2,7 +2,6 @@ package mq
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 	"time"
 
@@ -53,7 +52,7 @@ func checkDone(d *base.Decoder, key []byte) error {
 	if d.Done() {
 		return nil
 	}
-	return fmt.Errorf("%w: malformed record of the message store under key %q", lsm.ErrCorrupt, key)
+	return base.Corruptf("malformed record of the message store under key %q", key)
 }
 
 func withPrefix(prefix []byte) base.Span {

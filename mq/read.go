@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -43,8 +42,8 @@ type reader struct {
 	entries []cq.Entry
 	message Message
 
-	iter       *lsm.Iter // over the queue's messages in one segment, or nil
-	segment    uint32
+	iter       *lsm.Iter // over some of the queue's messages in one segment, or nil
+	iterEnd    int64     // the offset after them, which is within one pull: an iterator must be newer than its entries
 	key, value []byte
 }
 
@@ -125,40 +124,46 @@ func (r *reader) fetch(entries []cq.Entry) (kept bool, err error) {
 	return true, checkDone(&d, r.key)
 }
 
-// fetchValue copies the value at r.key, or leaves r.value empty. A few messages are cheaper to look up one by one, and
-// a stretch in one segment is cheaper to walk.
+// fetchValue copies the value at r.key, or leaves r.value empty. One or two messages are cheaper to look up than to walk.
 func (r *reader) fetchValue(entries []cq.Entry) (err error) {
-	const worthWalking = 3
-	bodies, segment := r.store.bodies, segmentOf(entries[0].PhyOffset)
 	r.value = r.value[:0]
-	if r.iter != nil && r.segment == segment {
-		r.iter.Next()
-		return r.take()
-	}
-	r.closeIter()
-	if len(entries) >= worthWalking && segmentOf(entries[worthWalking-1].PhyOffset) == segment {
-		r.segment = segment
-		if r.iter, err = bodies.NewIter(r.key, appendBodyKey(nil, segment, r.queue, math.MaxInt64)); err != nil {
+	if r.iter == nil || entries[0].Offset >= r.iterEnd {
+		r.closeIter()
+		last := lastNeighbour(entries)
+		if last.Offset-entries[0].Offset < 2 {
+			return ignore(r.store.bodies.VisitParts(r.key, r.keep), lsm.ErrNotFound)
+		}
+		r.iterEnd = last.Offset + 1
+		upper := appendBodyKey(make([]byte, 0, len(r.key)), segmentOf(last.PhyOffset), r.queue, r.iterEnd)
+		if r.iter, err = r.store.bodies.NewIter(r.key, upper); err != nil {
 			return err
 		}
-		return r.take()
 	}
-	err = bodies.VisitParts(r.key, func(value []byte) bool {
-		r.value = append(r.value, value...)
-		return false
-	})
-	return ignore(err, lsm.ErrNotFound)
-}
-
-// take moves the iterator to r.key, if it is not there yet, and takes its copy of the value.
-func (r *reader) take() error {
-	if !bytes.Equal(r.iter.Key(), r.key) {
-		r.iter.SeekGE(r.key)
+	for more := true; more && bytes.Compare(r.iter.Key(), r.key) < 0; { // Before the first step, the key is nil.
+		more = r.iter.Next()
 	}
 	if bytes.Equal(r.iter.Key(), r.key) {
 		r.value = r.iter.Value()
 	}
 	return r.iter.Err()
+}
+
+func (r *reader) keep(value []byte) (more bool) {
+	r.value = append(r.value, value...)
+	return false
+}
+
+// lastNeighbour returns the last of the entries that are stored so near the first that one read should get them all.
+func lastNeighbour(entries []cq.Entry) cq.Entry {
+	const widestGap = 8 // in offsets, when tags leave some out
+	last := entries[0]
+	for _, e := range entries[1:] {
+		if segmentOf(e.PhyOffset) != segmentOf(last.PhyOffset) || e.Offset-last.Offset > widestGap {
+			break
+		}
+		last = e
+	}
+	return last
 }
 
 // explainMissing asks the index again, to tell expiry and deletion from damage.

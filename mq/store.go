@@ -81,7 +81,7 @@ func (s *Store) familyOptions(name string) lsm.FamilyOptions {
 	if budget := s.opts.Engine.MemtableBytes; 0 < budget && budget < 1<<20 {
 		policy.TableBytes = 256 << 10 // Segments never overlap, so each tiny flush would stay an sstable.
 	}
-	return lsm.FamilyOptions{Policy: policy, Stamp: stamps[name], LargeBlocks: name == bodiesFamily}
+	return lsm.FamilyOptions{Policy: policy, Stamp: stamps[name], Streamed: name == bodiesFamily}
 }
 
 func (s *Store) load() (err error) {

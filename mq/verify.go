@@ -66,7 +66,6 @@ func (in *inspector) checkQueue(ctx context.Context, q Queue) error {
 	r := &reader{store: in.Store, queue: q}
 	defer r.closeIter()
 	for from := int64(0); ; {
-		r.closeIter() // It must be newer than the entries.
 		entries, next, err := in.index.PullTags(r.entries[:0], q, from, &cq.PullOptions{Limit: laterPull})
 		if err = cmp.Or(ctx.Err(), ignore(ignore(err, cq.ErrExpired), cq.ErrOutOfRange)); err != nil || next <= from {
 			return err

@@ -17,8 +17,8 @@ import (
 const (
 	blockHeaderBytes = 6
 	slotBytes        = 4
-	targetBlockBytes = 4096 - blockHeaderBytes - trailerBytes   // A block fits one page of the cache.
-	largeBlockBytes  = 16<<10 - blockHeaderBytes - trailerBytes // A value's start has 14 bits.
+	targetBlockBytes = 4<<10 - blockHeaderBytes - trailerBytes // A block fits one page of the cache.
+	largeBlockBytes  = 8<<10 - blockHeaderBytes - trailerBytes // The limit is 16 KiB, as a value's start has 14 bits.
 )
 
 // kindStack is an entry whose parts the merger refused to join. Its value is their Kind

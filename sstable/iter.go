@@ -22,6 +22,9 @@ const (
 type Iter struct {
 	// Uncached keeps the iterator from adding to the cache. A long scan stops doing so by itself.
 	Uncached bool
+	// Until, if set, says that the iterator will walk forward up to that key. It then reads the blocks up to there
+	// in few calls, and caches only the index.
+	Until []byte
 
 	reader  *Reader
 	piece   *piece
@@ -182,7 +185,7 @@ func (it *Iter) enterBlock(i int, toward direction) bool {
 	it.leaveBlock()
 	it.blockAt = i
 	switch {
-	case !it.scanning():
+	case !it.scanning() && it.Until == nil:
 		it.pinned, it.err = it.reader.block(it.piece, i)
 	case !it.Uncached:
 		it.pinned = it.piece.blocks[i].Pin()
@@ -242,6 +245,9 @@ func (it *Iter) readAhead(start, end int64, toward direction) ([]byte, error) {
 		from, to := start, min(max(start+wanted, end), it.reader.metaOffset)
 		if toward == backward {
 			from, to = max(min(end-wanted, start), 0), end
+		} else if it.Until != nil {
+			_, last := it.piece.extent(max(it.piece.find(it.Until), it.blockAt))
+			to = max(min(last, start+maxReadAheadBytes), end)
 		}
 		it.aheadAt = from
 		it.ahead = slices.Grow(it.ahead[:0], int(to-from))[:to-from]

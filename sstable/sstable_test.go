@@ -87,7 +87,14 @@ func get(r *Reader, key string) (entry, error) {
 
 // checkReads checks both scans, and a Get and both seeks of each key.
 func checkReads(t tester, r *Reader, entries []entry, keys ...string) {
-	it := &Iter{reader: r}
+	checkReadsWith(t, &Iter{reader: r}, entries, keys)
+	if len(keys) > 0 { // Until is a hint, and so changes no result.
+		checkReadsWith(t, &Iter{reader: r, Until: []byte(keys[0])}, entries, keys)
+	}
+}
+
+func checkReadsWith(t tester, it *Iter, entries []entry, keys []string) {
+	r := it.reader
 	defer it.Reset(nil)
 	expectAt := func(move string, found bool, i int) {
 		if must(t, it.Err()); found != (i >= 0 && i < len(entries)) {

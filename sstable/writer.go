@@ -18,7 +18,7 @@ const (
 type Writer struct {
 	// Format1 leaves out the guide, for a reader that knows only format 1.
 	Format1 bool
-	// LargeBlocks makes blocks of 16 KiB in place of 4 KiB.
+	// LargeBlocks makes blocks of 8 KiB in place of 4 KiB.
 	LargeBlocks bool
 
 	file  io.Writer

@@ -10,9 +10,18 @@ import (
 	"github.com/tidemark/tidemark/sstable"
 )
 
+// Reading is how cursors get their blocks.
+type Reading int8
+
+// The ways to get blocks.
+const (
+	Cached   Reading = iota // through the cache
+	Uncached                // leaving the cache alone
+	Streamed                // all up to the end of the span at once, with only the index cached
+)
+
 // AppendSources appends cursors over the sstables that overlap span, newest first.
-// With uncached set they leave the block cache alone.
-func (p *Pinned) AppendSources(sources []merge.Source, span base.Span, uncached bool) []merge.Source {
+func (p *Pinned) AppendSources(sources []merge.Source, span base.Span, reading Reading) []merge.Source {
 	for _, c := range p.chains {
 		c.handles = c.handles[c.find(span.Lower):]
 		c.handles = c.handles[:sort.Search(len(c.handles), func(i int) bool { return span.Above(c.handles[i].bounds.Lower) })]
@@ -21,7 +30,10 @@ func (p *Pinned) AppendSources(sources []merge.Source, span base.Span, uncached 
 		}
 		cursor := idleCursors.Get().(*chainCursor)
 		cursor.chain, cursor.library, cursor.at = c, p.library, -1
-		cursor.Uncached = uncached
+		cursor.Uncached = reading == Uncached
+		if reading == Streamed {
+			cursor.Until = span.Upper
+		}
 		source := merge.Source{Cursor: cursor}
 		if c.hasDeletedRanges {
 			source.Cover = cursor.cover

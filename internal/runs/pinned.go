@@ -45,17 +45,8 @@ func (c chain) find(key []byte) int {
 
 // holder returns the sstable whose bounds contain key, or nil.
 func (c chain) holder(key []byte) *handle {
-	low, high := 0, len(c.handles)
-	for low < high {
-		middle := (low + high) / 2
-		switch h := c.handles[middle]; {
-		case h.bounds.Above(key):
-			low = middle + 1
-		case bytes.Compare(key, h.bounds.Lower) < 0:
-			high = middle
-		default:
-			return h
-		}
+	if i := c.find(key); i < len(c.handles) && bytes.Compare(key, c.handles[i].bounds.Lower) >= 0 {
+		return c.handles[i]
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func TestOrderedSSTablesSplitNoPositionAndRunsSpanNoGap(t *testing.T) {
 func TestRunsThatFollowEachOtherReadAsOne(t *testing.T) {
 	s, _ := newLibrary(t)
 	v := s.Pin(slices.Concat(build(t, s, Builder{}, "a", "b"), build(t, s, Builder{}, "c"), build(t, s, Builder{}, "b")))
-	sources := v.AppendSources(nil, base.Span{}, false)
+	sources := v.AppendSources(nil, base.Span{}, Cached)
 	var got string
 	for _, it := range sources {
 		for found := it.SeekGE(nil); found; found = it.Next() {
@@ -113,7 +113,7 @@ func TestRunsThatFollowEachOtherReadAsOne(t *testing.T) {
 		}
 		got += " "
 	}
-	if got != "b abc " || v.ReadAmplification() != 2 || len(v.AppendSources(nil, base.Span{Lower: []byte("c")}, false)) != 1 {
+	if got != "b abc " || v.ReadAmplification() != 2 || len(v.AppendSources(nil, base.Span{Lower: []byte("c")}, Cached)) != 1 {
 		t.Errorf("the sources hold %q", got)
 	}
 }

@@ -3,6 +3,7 @@ package views
 import (
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
+	"github.com/tidemark/tidemark/internal/runs"
 	"github.com/tidemark/tidemark/memtable"
 	"github.com/tidemark/tidemark/sstable"
 )
@@ -34,13 +35,13 @@ func (m Moment) GetInMemory(key []byte, visit func(part []byte) bool) sstable.Ki
 }
 
 // AppendSources appends cursors over the memtables and the sstables that overlap span, newest first.
-func (m Moment) AppendSources(sources []merge.Source, span base.Span) []merge.Source {
+func (m Moment) AppendSources(sources []merge.Source, span base.Span, reading runs.Reading) []merge.Source {
 	for _, layer := range [...]Layer{m.Active, m.Frozen} {
 		if layer.Memtable != nil {
 			sources = append(sources, SourceOf(layer.View, m.Seq))
 		}
 	}
-	return m.Runs.AppendSources(sources, span, false)
+	return m.Runs.AppendSources(sources, span, reading)
 }
 
 // AppendMemoryCovers appends the memtables' deleted ranges alone, newest first.

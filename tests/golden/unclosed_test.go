@@ -40,7 +40,7 @@ func openUnclosed(t *testing.T, dir string, engine lsm.Options) *lsm.DB {
 		if name == "eras" {
 			return lsm.FamilyOptions{Policy: compaction.Leveled{Eras: true, TableBytes: 4 << 10}}
 		}
-		return lsm.FamilyOptions{LargeBlocks: name == "large blocks"}
+		return lsm.FamilyOptions{Streamed: name == "large blocks"}
 	}
 	db, err := lsm.Open(dir, &engine)
 	must(t, err)
