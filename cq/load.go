@@ -28,7 +28,7 @@ func (s *Store) load() error {
 	if s.state, queues, err = s.readMeta(present); err != nil {
 		return err
 	}
-	if err := s.findEnds(queues); err != nil {
+	if err := s.findEnds(byNumber(queues)); err != nil {
 		return err
 	}
 	s.queues = s.queues.withRoom(len(queues))
@@ -45,7 +45,7 @@ func (s *Store) load() error {
 	return s.finishTruncation()
 }
 
-// readMeta returns the state, and the queues in order of number with the ends that their records give.
+// readMeta returns the state, and the queues in order of name with the ends that their records give.
 func (s *Store) readMeta(source iterSource) (st state, queues []*queue, err error) {
 	err = source.scan(s.meta, prefixRange(statePrefix), func(_, value []byte) (err error) {
 		st, err = parseState(value)
@@ -63,29 +63,33 @@ func (s *Store) readMeta(source iterSource) (st state, queues []*queue, err erro
 		}
 		return err
 	})
-	sortByNumber(queues)
 	return st, queues, err
 }
 
-// sortByNumber copies the numbers out first, since reading them through the pointers would miss the cache each time.
-func sortByNumber(queues []*queue) {
-	type numbered struct {
-		number int64
-		queue  *queue
-	}
+// numbered is a queue with a copy of its number. Reading that through the pointer would miss the processor's cache.
+type numbered struct {
+	number int64
+	queue  *queue
+}
+
+func byNumber(queues []*queue) []numbered {
 	sorted := make([]numbered, len(queues))
 	for i, q := range queues {
 		sorted[i] = numbered{q.number, q}
 	}
 	slices.SortFunc(sorted, func(a, b numbered) int { return cmp.Compare(a.number, b.number) })
-	for i := range sorted {
-		queues[i] = sorted[i].queue
+	return sorted
+}
+
+func sortByNumber(queues []*queue) {
+	for i, sorted := range byNumber(queues) {
+		queues[i] = sorted.queue
 	}
 }
 
 // findEnds gives the queues that have live chunks the head and tail that those show. It steps through short queues
 // and seeks over the middle of long ones.
-func (s *Store) findEnds(queues []*queue) error {
+func (s *Store) findEnds(queues []numbered) error {
 	it, err := s.entries.Load().NewIter(nil, nil)
 	if err != nil {
 		return err
@@ -93,7 +97,7 @@ func (s *Store) findEnds(queues []*queue) error {
 	return cmp.Or(s.walkEnds(it, queues), it.Err(), it.Close())
 }
 
-func (s *Store) walkEnds(it *lsm.Iter, queues []*queue) error {
+func (s *Store) walkEnds(it *lsm.Iter, queues []numbered) error {
 	const stepsBeforeSeek = 3
 	var p part
 	current, steps := int64(-1), 0
@@ -112,9 +116,9 @@ func (s *Store) walkEnds(it *lsm.Iter, queues []*queue) error {
 		queues = skipTo(queues, number)
 		if len(queues) > 0 && queues[0].number == number {
 			if steps == 0 {
-				queues[0].head = head{index*chunkEntries + int64(p.from), p.firstPhyOffset()}
+				queues[0].queue.head = head{index*chunkEntries + int64(p.from), p.firstPhyOffset()}
 			}
-			queues[0].tail = tail{index*chunkEntries + int64(p.to), lastPhyOffset(p.data)}
+			queues[0].queue.tail = tail{index*chunkEntries + int64(p.to), lastPhyOffset(p.data)}
 		}
 		steps++
 		if steps == stepsBeforeSeek {
@@ -127,7 +131,7 @@ func (s *Store) walkEnds(it *lsm.Iter, queues []*queue) error {
 }
 
 // skipTo drops the queues before number from a list in order of number.
-func skipTo(queues []*queue, number int64) []*queue {
+func skipTo(queues []numbered, number int64) []numbered {
 	for len(queues) > 0 && queues[0].number < number {
 		queues = queues[1:]
 	}

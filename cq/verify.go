@@ -30,6 +30,7 @@ func (s *Store) verifySnapshot(ctx context.Context, source iterSource, v *verifi
 	if v.state, queues, err = s.readMeta(source); err != nil {
 		return err
 	}
+	sortByNumber(queues)
 	for i, q := range queues {
 		if q.number >= v.state.nextNumber || i > 0 && q.number == queues[i-1].number {
 			return fmt.Errorf("%w: the number %d of %s is not its own", lsm.ErrCorrupt, q.number, q.name().describe())
