@@ -71,7 +71,8 @@ func (db *DB) open() error {
 	if err := db.takeOver(orphans(db.dir, state)); err != nil {
 		return err
 	}
-	db.packer.keepReserve(db.catalog.Families())
+	families := db.catalog.Families()
+	db.packer.keepReserve(families, sstablesByFamily(families))
 	db.catalog.OnEdit = db.noteEdit
 	db.life.Go(db.flusher.run)
 	db.packer.wake()
@@ -167,7 +168,7 @@ func (db *DB) replayWAL(anchor walchain.Anchor) error {
 		return err
 	}
 	if replayed.Torn {
-		db.opts.Logger.Warn("dropped a torn tail of the WAL, which was never synced", "bytes", replayed.DroppedBytes)
+		db.opts.Logger.Warn("dropped a torn tail of the WAL, which was never synced", "bytes_with_padding", replayed.DroppedBytes)
 	}
 	db.wal = walchain.New(db.dir, anchor, replayed)
 	db.committer.WAL, db.catalog.WAL = db.wal, db.wal

@@ -3,6 +3,7 @@ package lsm
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -128,13 +129,14 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 		return jobs.Scattered(all, scale/smallFileShare, scale)
 	}
 	families := p.db.catalog.Families()
-	p.keepReserve(families)
+	byFamily := sstablesByFamily(families)
+	p.keepReserve(families, byFamily)
 	if wait := p.retry.left(); wait > 0 && !moveSurvivors {
 		p.wakeAfter(wait)
 		return nil
 	}
 	// Most passes find nothing to move, and find that out without holding up a flush.
-	if len(choose(sstablesOf(families))) == 0 {
+	if len(choose(slices.Concat(byFamily...))) == 0 {
 		return nil
 	}
 	for {
@@ -152,15 +154,12 @@ func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
 }
 
 // keepReserve keeps the reserve in step with the manifest, and with the room that expiry may need.
-func (p *packer) keepReserve(families []manifest.Family) {
+func (p *packer) keepReserve(families []manifest.Family, byFamily [][]*shape.SSTable) {
 	var largest, total int64
-	var byFamily [][]*shape.SSTable
-	for _, family := range families {
-		sstables := shape.SSTables(family.Runs)
-		byFamily = append(byFamily, sstables)
+	for i, family := range families {
 		diesWhole := family.Policy == manifest.OrderedPolicy ||
 			len(family.Runs) >= minSealedRuns && family.Runs[minSealedRuns-1].Era != 0
-		for _, t := range sstables {
+		for _, t := range byFamily[i] {
 			if len(t.Stamps) > 0 {
 				total += t.Bytes
 			}
@@ -175,11 +174,10 @@ func (p *packer) keepReserve(families []manifest.Family) {
 	p.db.dir.Reserve.Keep(minReserveBytes+2*p.db.catalog.Bytes(), min(largest, total/sweepRoomShare))
 }
 
-func sstablesOf(families []manifest.Family) (all []*shape.SSTable) {
-	for _, family := range families {
-		for _, run := range family.Runs {
-			all = append(all, run.SSTables...)
-		}
+func sstablesByFamily(families []manifest.Family) [][]*shape.SSTable {
+	byFamily := make([][]*shape.SSTable, len(families))
+	for i, family := range families {
+		byFamily[i] = shape.SSTables(family.Runs)
 	}
-	return all
+	return byFamily
 }

@@ -124,14 +124,15 @@ func (r *reader) fetch(entries []cq.Entry) (kept bool, err error) {
 	return true, checkDone(&d, r.key)
 }
 
-// fetchValue copies the value at r.key, or leaves r.value empty. One or two messages are cheaper to look up than to walk.
+// fetchValue sets r.value to a copy of the value at r.key, or to nil. One or two messages are cheaper to look up than to walk.
 func (r *reader) fetchValue(entries []cq.Entry) (err error) {
-	r.value = r.value[:0]
+	r.value = nil
 	if r.iter == nil || entries[0].Offset >= r.iterEnd {
 		r.closeIter()
 		last := lastNeighbour(entries)
 		if last.Offset-entries[0].Offset < 2 {
-			return ignore(r.store.bodies.VisitParts(r.key, r.keep), lsm.ErrNotFound)
+			r.value, err = r.store.bodies.Get(r.key)
+			return ignore(err, lsm.ErrNotFound)
 		}
 		r.iterEnd = last.Offset + 1
 		upper := appendBodyKey(make([]byte, 0, len(r.key)), segmentOf(last.PhyOffset), r.queue, r.iterEnd)
@@ -146,11 +147,6 @@ func (r *reader) fetchValue(entries []cq.Entry) (err error) {
 		r.value = r.iter.Value()
 	}
 	return r.iter.Err()
-}
-
-func (r *reader) keep(value []byte) (more bool) {
-	r.value = append(r.value, value...)
-	return false
 }
 
 // lastNeighbour returns the last of the entries that are stored so near the first that one read should get them all.
