@@ -17,5 +17,3 @@ require (
 	golang.org/x/crypto v0.37.0 // indirect
 	golang.org/x/text v0.24.0 // indirect
 )
-
-replace github.com/tidemark/tidemark => ../..
