@@ -153,6 +153,7 @@ func failEach(t *testing.T, s *script, fault faultfs.Fault, duration faultfs.Dur
 }
 
 func TestFailureOfEveryOperation(t *testing.T) {
+	t.Parallel()
 	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
 		trials := 0
 		for range effort(1, 1, 4) {

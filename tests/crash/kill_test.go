@@ -140,7 +140,10 @@ func killToTheEnd(r *run, limit int) (kills int, err error) {
 	return kills, errors.Join(r.resume(r.progress.afterKill()), r.close())
 }
 
-func TestKilledProcessLosesNothing(t *testing.T) { forEachSubject(t, killOften) }
+func TestKilledProcessLosesNothing(t *testing.T) {
+	t.Parallel()
+	forEachSubject(t, killOften)
+}
 
 func TestKilledProcessLosesNothingOfItsTables(t *testing.T) {
 	t.Parallel()

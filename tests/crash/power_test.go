@@ -160,6 +160,7 @@ func cutPowerThroughout(r *run) (losses int, err error) {
 }
 
 func TestPowerLossAtEveryOperation(t *testing.T) {
+	t.Parallel()
 	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
 		losses, unseen := 0, slices.Clone(expectedEvents[of.name])
 		for scripts := 0; losses < effort(1, 5000, 680_000) || len(unseen) > 0 && !testing.Short(); scripts++ {
