@@ -15,10 +15,7 @@ func (c *Catalog) Start() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state.Closed = false
-	if err := c.file.replace(c.state, c.sstables); err != nil {
-		return err
-	}
-	return c.file.secureName()
+	return c.file.replace(c.state, c.sstables)
 }
 
 // Seal records the WAL's length in a manifest of one record, and leaves a copy for salvage. A closed
@@ -35,10 +32,7 @@ func (c *Catalog) Seal() error {
 	if err := manifest.Write(fsys, c.copyPath(), c.state); err != nil {
 		return err
 	}
-	if err := c.file.replace(c.state, c.sstables); err != nil {
-		return err
-	}
-	return c.file.secureName()
+	return c.file.replace(c.state, c.sstables)
 }
 
 func (c *Catalog) copyPath() string { return filepath.Join(c.file.dir.Path, base.ManifestCopyName) }

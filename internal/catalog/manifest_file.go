@@ -63,17 +63,13 @@ func (m *manifestFile) replaceIfDue(state *manifest.State, sstables int) {
 	if !grown && !shrunk {
 		return
 	}
-	err := m.replace(state, sstables)
-	if err == nil {
-		err = m.secureName()
-	}
-	if err != nil {
+	if err := m.replace(state, sstables); err != nil {
 		m.dir.Report("starting a manifest", err)
 	}
 }
 
-// replace writes the whole state to a new manifest, which takes the edits from then on. After an error the
-// old one goes on, unless the directory has failed.
+// replace writes the whole state to a new manifest, which takes the edits from then on. If it cannot be
+// written, the old one goes on, unless the directory has failed.
 func (m *manifestFile) replace(state *manifest.State, sstables int) error {
 	if err := m.secureName(); err != nil {
 		return err
@@ -96,7 +92,7 @@ func (m *manifestFile) replace(state *manifest.State, sstables int) error {
 		dir: m.dir, rolloverBytes: m.rolloverBytes, outdated: m.path,
 		path: path, file: file, writer: writer, startBytes: writer.Bytes(), peakSSTables: sstables,
 	}
-	return nil
+	return m.secureName()
 }
 
 // secureName makes the manifest's name durable, and then deletes the one before.
