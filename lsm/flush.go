@@ -30,7 +30,7 @@ func (db *DB) StartFlush() error {
 		return err
 	}
 	defer db.life.Leave()
-	defer db.budget.AskForFlush()
+	defer db.budget.FlushDue.Ring()
 	return db.flusher.withSlot(db.life.Context(), func() error { return db.flusher.freezeIf(db.life.Context(), always) })
 }
 
@@ -45,7 +45,7 @@ func (fl *flusher) flush(ctx context.Context, due func() bool) error {
 		return fl.writeFrozen(ctx)
 	})
 	if err != nil {
-		fl.db.budget.AskForFlush() // The background goroutine retries until the frozen memtables are written.
+		fl.db.budget.FlushDue.Ring() // The background goroutine retries until the frozen memtables are written.
 	}
 	return err
 }

@@ -37,13 +37,13 @@ func (fl *flusher) init(db *DB) {
 // noteExpiry says that data has expired or was dropped, and that the WAL may hold some of it.
 func (fl *flusher) noteExpiry() {
 	fl.expired.Store(true)
-	fl.db.budget.AskForFlush()
+	fl.db.budget.FlushDue.Ring()
 }
 
 // noteDelete is noteExpiry for deletes.
 func (fl *flusher) noteDelete() {
 	fl.deleted.Store(true)
-	fl.db.budget.AskForFlush()
+	fl.db.budget.FlushDue.Ring()
 }
 
 // run flushes whenever that is due, until the database closes or fails.

@@ -60,6 +60,7 @@ func (f *Family) Ingest(paths ...string) error {
 		return err
 	}
 	in.spans = base.Coalesce(in.spans)
+	defer db.budget.FlushDue.Ring() // If a flush fails here, the background goroutine retries it.
 	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: in.written()}, func() error {
 		return db.flusher.withSlot(f.life, in.install)
 	})
@@ -190,14 +191,7 @@ func (in *ingestion) install() error {
 
 func (in *ingestion) flushOverlap(freeze func() (*commit.Generation, error)) error {
 	db := in.family.db
-	flush := func() error {
-		err := db.flusher.writeFrozen(db.life.Context())
-		if err != nil {
-			db.budget.AskForFlush() // The background goroutine retries.
-		}
-		return err
-	}
-	if err := flush(); err != nil {
+	if err := db.flusher.writeFrozen(db.life.Context()); err != nil {
 		return err
 	}
 	overlaps, err := in.overlapsMemtable()
@@ -208,7 +202,7 @@ func (in *ingestion) flushOverlap(freeze func() (*commit.Generation, error)) err
 	if err != nil {
 		return err
 	}
-	return flush()
+	return db.flusher.writeFrozen(db.life.Context())
 }
 
 func (in *ingestion) overlapsMemtable() (bool, error) {

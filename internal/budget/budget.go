@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/files"
+	"github.com/tidemark/tidemark/internal/lifetime"
 )
 
 const (
@@ -42,8 +43,8 @@ func (w *Work) Backlog() float64 {
 type Budget struct {
 	// Flushing is the work that frees memory.
 	Flushing Work
-	// FlushDue gets a signal when the active memtables pass half of the budget.
-	FlushDue chan struct{}
+	// FlushDue wakes the flusher. Charge rings it when the active memtables pass half of the budget.
+	FlushDue lifetime.Bell
 
 	limit int64
 	dir   *files.Dir
@@ -60,7 +61,7 @@ type Budget struct {
 
 // New returns a budget of limit bytes, whose waiters give up when life ends or dir fails.
 func New(life context.Context, limit int64, dir *files.Dir) *Budget {
-	return &Budget{Flushing: Work{Life: life}, FlushDue: make(chan struct{}, 1), limit: limit, dir: dir}
+	return &Budget{Flushing: Work{Life: life}, FlushDue: make(lifetime.Bell, 1), limit: limit, dir: dir}
 }
 
 // Bytes returns the memory of all memtables that are not yet flushed.
@@ -82,15 +83,7 @@ func (b *Budget) Stalls() (int64, time.Duration) {
 // Charge counts memory that the active memtables took.
 func (b *Budget) Charge(bytes int64) {
 	if now := b.active.Add(bytes); now >= b.half() && now-bytes < b.half() {
-		b.AskForFlush()
-	}
-}
-
-// AskForFlush signals FlushDue.
-func (b *Budget) AskForFlush() {
-	select {
-	case b.FlushDue <- struct{}{}:
-	default:
+		b.FlushDue.Ring()
 	}
 }
 
