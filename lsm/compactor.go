@@ -36,12 +36,6 @@ type compactor struct {
 	filterFailures            int
 }
 
-func (c *compactor) init(f *Family) {
-	c.family = f
-	c.slot = lifetime.NewSlot()
-	c.opened = time.Now()
-}
-
 func (c *compactor) describe(m views.Moment) jobs.Family {
 	return jobs.Family{
 		Runs: m.Runs.Runs, TideMark: m.Info.TideMark,

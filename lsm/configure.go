@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/jobs"
+	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/manifest"
 )
 
@@ -15,7 +17,7 @@ import (
 func configureFamily(db *DB, stored *manifest.Info) (*Family, error) {
 	f := &Family{db: db}
 	f.target.ID, f.target.Name = stored.ID, string(stored.Name)
-	f.compactor.init(f)
+	f.compactor = compactor{family: f, slot: lifetime.NewSlot(), opened: time.Now()}
 	if err := f.configure(stored); err != nil {
 		return nil, fmt.Errorf("family %q: %w", f.Name(), err)
 	}
@@ -23,7 +25,11 @@ func configureFamily(db *DB, stored *manifest.Info) (*Family, error) {
 }
 
 func (f *Family) configure(stored *manifest.Info) (err error) {
-	defer recoverInto(&err)
+	defer func() {
+		if cause := recover(); cause != nil { // The options, and the names of policy and merger, are the user's code.
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
 	f.opts = f.db.opts.Family(f.Name())
 	var needsFilter func(first, last uint64) bool
 	if ordered := f.opts.Ordered; ordered != nil {

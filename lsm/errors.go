@@ -2,7 +2,6 @@ package lsm
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/commit"
@@ -44,10 +43,3 @@ const (
 )
 
 var errForeignFamily = base.Invalid("the family is nil, or belongs to another database")
-
-// recoverInto turns a panic in the user's code into an error.
-func recoverInto(err *error) {
-	if cause := recover(); cause != nil {
-		*err = errors.Join(*err, fmt.Errorf("panic: %v", cause))
-	}
-}

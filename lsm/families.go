@@ -110,9 +110,6 @@ func (r *registry) add(f *Family) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byName == nil {
-		r.byName = map[string]*Family{}
-	}
 	r.byName[f.Name()] = f
 }
 
@@ -121,7 +118,7 @@ func (r *registry) remove(f *Family) {
 	delete(r.byName, f.Name())
 	r.mu.Unlock()
 	f.end(f.errDropped())
-	f.db.scheduler.stopTimer(f)
+	f.db.scheduler.wakeAfter(f, 0) // This stops its timer.
 }
 
 func (r *registry) find(name string) *Family {

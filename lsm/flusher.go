@@ -29,11 +29,6 @@ type flusher struct {
 	expired, deleted atomic.Bool // Since the last reclaim.
 }
 
-func (fl *flusher) init(db *DB) {
-	fl.db = db
-	fl.slot = lifetime.NewSlot()
-}
-
 // noteExpiry says that data has expired or was dropped, and that the WAL may hold some of it.
 func (fl *flusher) noteExpiry() {
 	fl.expired.Store(true)
@@ -56,7 +51,10 @@ func (fl *flusher) run() {
 	for db.checkWritable() == nil {
 		began := time.Now()
 		if err := fl.flush(life, due); err != nil {
-			sleep(life, retry.next(time.Since(began)))
+			select {
+			case <-time.After(retry.next(time.Since(began))):
+			case <-life.Done():
+			}
 			continue
 		}
 		retry, reclaimFrom = backoff{}, -1

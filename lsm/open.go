@@ -46,8 +46,9 @@ func open(dir string, opts Options, moment *peek) (*DB, error) {
 	db.library = runs.NewLibrary(db.dir, db.opts.CacheBytes)
 	db.budget = budget.New(db.life.Context(), db.opts.MemtableBytes, db.dir)
 	db.committer = commit.New(&db.views, db.budget, db.checkWritable)
-	db.flusher.init(db)
-	db.packer.init(db)
+	db.families = registry{byName: map[string]*Family{}}
+	db.flusher = flusher{db: db, slot: lifetime.NewSlot()}
+	db.packer = packer{db: db, slot: lifetime.NewSlot()}
 	if err := db.open(); err != nil {
 		db.life.End()
 		db.life.Wait()

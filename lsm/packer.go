@@ -42,11 +42,6 @@ type packer struct {
 	wakes           int64
 }
 
-func (p *packer) init(db *DB) {
-	p.db = db
-	p.slot = lifetime.NewSlot()
-}
-
 // wake asks for a pass.
 func (p *packer) wake() {
 	p.mu.Lock()

@@ -30,13 +30,6 @@ func (b *backoff) next(took time.Duration) time.Duration {
 // left returns how much of the wait is still to come.
 func (b *backoff) left() time.Duration { return max(time.Until(b.until), 0) }
 
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-}
-
 // noteTry reports how some work went, and tells the writers that wait for it. Work that was cancelled has
 // not failed, so they hear nothing of that.
 func (db *DB) noteTry(ctx context.Context, work *budget.Work, name string, err error) error {

@@ -82,8 +82,6 @@ func (s *scheduler) wakeAfter(f *Family, delay time.Duration) {
 	}
 }
 
-func (s *scheduler) stopTimer(f *Family) { s.wakeAfter(f, 0) }
-
 func (s *scheduler) work() {
 	for f := s.next(nil); f != nil; f = s.next(f) {
 		// Whoever else holds the slot wakes the family when done.

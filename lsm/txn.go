@@ -80,7 +80,7 @@ func (t *Txn) Merge(f *Family, key, operand []byte) { t.writes.batch.Merge(f, ke
 // something that the transaction read has been written, expired or dropped since Begin, even if it has
 // no writes. Whatever it returns, the transaction has ended.
 func (t *Txn) Commit() error {
-	defer t.end()
+	defer t.Close()
 	if err := t.check(); err != nil {
 		return err
 	}
@@ -101,13 +101,9 @@ func (t *Txn) Commit() error {
 
 // Close discards the transaction. It does nothing to one that has ended, and returns nil.
 func (t *Txn) Close() error {
-	t.end()
-	return nil
-}
-
-func (t *Txn) end() {
 	t.db.committer.End(&t.state)
 	t.writes, t.trails = ownWrites{}, nil
+	return nil
 }
 
 // check returns why the transaction cannot go on.
