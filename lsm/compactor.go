@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"errors"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,13 +22,14 @@ const (
 
 // compactor chooses and runs one family's jobs.
 type compactor struct {
-	family *Family
-	turn   turnState // Guarded by scheduler.mu.
-	survey survey
+	family   *Family
+	turn     turnState                 // Guarded by scheduler.mu.
+	surveyAt atomic.Pointer[time.Time] // When a survey is due; nil if nothing has happened since the last.
 
 	slot          lifetime.Slot // Held to pick and run a job. It guards the rest.
 	opened        time.Time
 	lastCompacted map[int]time.Time // By level.
+	purging       bool              // The last survey found a purge to do.
 	// The policy's jobs and those that collect garbage take turns. Each kind has its own back-off, so that
 	// failures of one do not hold up the other.
 	policyRetry, garbageRetry backoff

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -30,12 +29,6 @@ const (
 	samplesPerFamily, samplesPerSSTable = 64, 16
 )
 
-// survey is the schedule of one family's surveys.
-type survey struct {
-	dueAt   atomic.Pointer[time.Time] // nil if nothing has happened since the last.
-	purging bool                      // Guarded by compactor.slot.
-}
-
 // noteDelete is called at the first delete since the last survey.
 func (f *Family) noteDelete() {
 	f.askForSurvey()
@@ -46,16 +39,16 @@ func (f *Family) noteDelete() {
 func (f *Family) askForSurvey() {
 	if f.opts.Ordered == nil {
 		dueAt := time.Now().Add(surveyDelay)
-		f.compactor.survey.dueAt.CompareAndSwap(nil, &dueAt)
+		f.compactor.surveyAt.CompareAndSwap(nil, &dueAt)
 	}
 	f.db.scheduler.wake(f)
 }
 
 // pickPurge surveys the family if that is due. It returns a job, or else when to ask again.
 func (c *compactor) pickPurge(m views.Moment, described jobs.Family) (*jobs.Job, time.Duration) {
-	s, threshold := &c.survey, keepPurgingShare
-	if !s.purging {
-		dueAt := s.dueAt.Load()
+	threshold := keepPurgingShare
+	if !c.purging {
+		dueAt := c.surveyAt.Load()
 		if dueAt == nil {
 			return nil, 0
 		}
@@ -63,7 +56,7 @@ func (c *compactor) pickPurge(m views.Moment, described jobs.Family) (*jobs.Job,
 			return nil, wait
 		}
 		// A delete from now on asks for another survey, so this one must see all before it.
-		s.dueAt.Store(nil)
+		c.surveyAt.Store(nil)
 		missed := c.family.target.WatchForDeletes()
 		if missed { // Some may have come after the flusher last looked.
 			c.family.db.flusher.noteDelete()
@@ -76,11 +69,11 @@ func (c *compactor) pickPurge(m views.Moment, described jobs.Family) (*jobs.Job,
 	}
 	defer now.Release()
 	if now.Runs != m.Runs { // A flush or a repack came between, and has woken the family again.
-		s.dueAt.Store(new(time.Time))
+		c.surveyAt.Store(new(time.Time))
 		return nil, 0
 	}
 	job, err := surveyGarbage(now, described, c.family.picker.Layout(), threshold)
-	s.purging = job != nil
+	c.purging = job != nil
 	if err == nil || errors.Is(err, ErrClosed) {
 		return job, 0
 	}
@@ -88,16 +81,32 @@ func (c *compactor) pickPurge(m views.Moment, described jobs.Family) (*jobs.Job,
 	if errors.Is(err, ErrCorrupt) {
 		return nil, 0 // It would only fail again.
 	}
-	s.dueAt.Store(new(time.Time))
+	c.surveyAt.Store(new(time.Time))
 	return nil, c.garbageRetry.next(0)
 }
 
 // surveyGarbage returns a purge if that share of the family is garbage, and else nil.
 func surveyGarbage(m views.Moment, family jobs.Family, layout jobs.Layout, threshold float64) (*jobs.Job, error) {
-	sampler := garbageSampler{moment: m}
-	job := sampler.pickPurge(family, layout, threshold)
-	if sampler.err != nil {
-		return nil, sampler.err
+	all := shape.SSTables(family.Runs)
+	hasDeletes := slices.ContainsFunc(all, func(t *shape.SSTable) bool { return t.Deletes > 0 || t.DeletedRanges > 0 })
+	if m.Runs.ReadAmplification() <= 1 && m.Active.Bytes()+m.Frozen.Bytes() == 0 && !hasDeletes {
+		return nil, nil // Nothing lies over anything else.
+	}
+	g := garbageSampler{moment: m}
+	share, suspects := g.sampleFamily(shape.Bytes(all))
+	if share < threshold {
+		return nil, g.err
+	}
+	var job *jobs.Job
+	for _, at := range suspects { // Oldest first: deletes are garbage only once what they hide is gone.
+		worthPurging := func(t *shape.SSTable) bool { return g.sampleSSTable(at.run, t) >= keepPurgingShare }
+		if worthPurging(family.Runs[at.run].SSTables[at.sstable]) {
+			job = jobs.Purge(family, layout, at.run, at.sstable, worthPurging)
+			break
+		}
+	}
+	if g.err != nil {
+		return nil, g.err
 	}
 	return job, nil
 }
@@ -113,35 +122,16 @@ type garbageSampler struct {
 // suspect locates an sstable in which a sample found garbage.
 type suspect struct{ run, sstable int }
 
-func (g *garbageSampler) pickPurge(family jobs.Family, layout jobs.Layout, threshold float64) *jobs.Job {
-	all := shape.SSTables(family.Runs)
-	hasDeletes := slices.ContainsFunc(all, func(t *shape.SSTable) bool { return t.Deletes > 0 || t.DeletedRanges > 0 })
-	if g.moment.Runs.ReadAmplification() <= 1 && g.moment.Active.Bytes()+g.moment.Frozen.Bytes() == 0 && !hasDeletes {
-		return nil // Nothing lies over anything else.
-	}
-	share, suspects := g.sampleFamily(family.Runs, shape.Bytes(all))
-	if share < threshold {
-		return nil
-	}
-	for _, at := range suspects { // Oldest first: deletes are garbage only once what they hide is gone.
-		worthPurging := func(t *shape.SSTable) bool { return g.sampleSSTable(family.Runs, at.run, t) >= keepPurgingShare }
-		if worthPurging(family.Runs[at.run].SSTables[at.sstable]) {
-			return jobs.Purge(family, layout, at.run, at.sstable, worthPurging)
-		}
-	}
-	return nil
-}
-
 // sampleFamily returns the share of garbage, and the sstables in which it found some.
-func (g *garbageSampler) sampleFamily(runs []shape.Run, totalBytes int64) (share float64, suspects []suspect) {
+func (g *garbageSampler) sampleFamily(totalBytes int64) (share float64, suspects []suspect) {
 	samples := sampleCount(totalBytes, samplesPerFamily)
 	stride := totalBytes/samples + 1
 	offset := rand.Int64N(stride)
-	for i, run := range runs {
+	for i, run := range g.moment.Runs.Runs {
 		for j, t := range run.SSTables {
 			found := 0.0
 			for ; offset < t.Bytes; offset += stride {
-				found += g.sample(runs, i, t, offset)
+				found += g.sample(i, t, offset)
 			}
 			offset -= t.Bytes
 			if found > 0 {
@@ -153,11 +143,11 @@ func (g *garbageSampler) sampleFamily(runs []shape.Run, totalBytes int64) (share
 	return share, suspects
 }
 
-func (g *garbageSampler) sampleSSTable(runs []shape.Run, run int, t *shape.SSTable) (share float64) {
+func (g *garbageSampler) sampleSSTable(run int, t *shape.SSTable) (share float64) {
 	samples := sampleCount(t.Bytes, samplesPerSSTable)
 	stride := t.Bytes/samples + 1
 	for offset := rand.Int64N(stride); offset < t.Bytes; offset += stride {
-		share += g.sample(runs, run, t, offset) / float64(samples)
+		share += g.sample(run, t, offset) / float64(samples)
 	}
 	return share
 }
@@ -165,8 +155,9 @@ func (g *garbageSampler) sampleSSTable(runs []shape.Run, run int, t *shape.SSTab
 func sampleCount(bytes, most int64) int64 { return min(max(bytes/bytesPerSample, minSamples), most) }
 
 // sample returns how much the entry at offset counts as garbage, from 0 to 1.
-func (g *garbageSampler) sample(runs []shape.Run, run int, t *shape.SSTable, offset int64) (weight float64) {
+func (g *garbageSampler) sample(run int, t *shape.SSTable, offset int64) (weight float64) {
 	if g.err == nil {
+		runs := g.moment.Runs.Runs
 		weight, g.err = g.weigh(neighbours{g.moment, runs[:run], runs[run+1:]}, t, offset)
 	}
 	return weight
