@@ -18,10 +18,6 @@ type ordered struct {
 	needsFilter func(first, last uint64) bool
 }
 
-func (o ordered) Layout() Layout {
-	return Layout{SSTableBytes: o.tiered.Layout().SSTableBytes, Ordered: true}
-}
-
 // Arrange sorts the runs by position, and gives each at least the level of its newer neighbour:
 // alone at a lower level, a run that filled a gap would never be picked.
 func (o ordered) Arrange(runs []shape.Run) []shape.Run {
@@ -79,7 +75,7 @@ func (o ordered) Due(f Family) (job *Job, later time.Duration) {
 		if to-from == 1 {
 			continue
 		}
-		job, wait := o.pickStretch(f, described[from:to], from, o.Layout(), o.mustFilter(described[from:to]))
+		job, wait := o.pickStretch(f, described[from:to], from, o.mustFilter(described[from:to]))
 		if job != nil {
 			return job, 0
 		}

@@ -64,9 +64,9 @@ func NewPicker(policy compaction.Policy, memtableBytes int64, needsFilter func(f
 		return leveled{p}, nil
 	case compaction.Tiered:
 		if needsFilter != nil {
-			return ordered{tiered{p}, needsFilter}, nil
+			return ordered{tiered{policy: p, isOrdered: true}, needsFilter}, nil
 		}
-		return tiered{p}, nil
+		return tiered{policy: p}, nil
 	case *compaction.Leveled:
 		if p != nil {
 			return NewPicker(*p, memtableBytes, needsFilter)

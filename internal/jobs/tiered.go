@@ -15,7 +15,10 @@ import (
 const minBacklogRuns = 8
 
 // tiered applies compaction.Tiered to a plain family, where a run's place in age stands for its positions.
-type tiered struct{ policy compaction.Tiered }
+type tiered struct {
+	policy    compaction.Tiered
+	isOrdered bool
+}
 
 func (t tiered) maxLevel() int { return max(cmp.Or(t.policy.MaxLevel, base.DefaultMaxLevel), 0) }
 
@@ -23,7 +26,7 @@ func (t tiered) maxLevel() int { return max(cmp.Or(t.policy.MaxLevel, base.Defau
 func (t tiered) goalBytes() int64 { return cmp.Or(max(t.policy.GoalBytes, 0), base.DefaultGoalBytes) }
 
 func (t tiered) Layout() Layout {
-	return Layout{SSTableBytes: max(min(t.goalBytes(), base.DefaultGoalBytes)/2, 1)}
+	return Layout{SSTableBytes: max(min(t.goalBytes(), base.DefaultGoalBytes)/2, 1), Ordered: t.isOrdered}
 }
 
 func (tiered) Arrange(runs []shape.Run) []shape.Run { return runs }
@@ -42,7 +45,7 @@ func (t tiered) Manual(f Family, pending func(*shape.SSTable) bool) *Job {
 
 func (t tiered) Due(f Family) (*Job, time.Duration) {
 	described := t.describe(f.Runs, func(i int) (first, last uint64) { return uint64(i), uint64(i) })
-	return t.pickStretch(f, described, 0, t.Layout(), func(input) bool { return f.MustFilter })
+	return t.pickStretch(f, described, 0, func(input) bool { return f.MustFilter })
 }
 
 func (t tiered) describe(runs []shape.Run, positions func(i int) (first, last uint64)) []compaction.Run {
@@ -56,9 +59,7 @@ func (t tiered) describe(runs []shape.Run, positions func(i int) (first, last ui
 
 // pickStretch applies the rule to runs with no gap between them, which start at f.Runs[offset].
 // It tries their levels from the highest score down.
-func (t tiered) pickStretch(
-	f Family, stretch []compaction.Run, offset int, layout Layout, mustRewrite func(input) bool,
-) (job *Job, later time.Duration) {
+func (t tiered) pickStretch(f Family, stretch []compaction.Run, offset int, mustRewrite func(input) bool) (job *Job, later time.Duration) {
 	scores := map[int]int{}
 	for _, run := range stretch {
 		if run.First == 0 && run.Level == t.maxLevel() {
@@ -72,7 +73,7 @@ func (t tiered) pickStretch(
 		if kind != compaction.None {
 			from := offset + picked[0]
 			job = &Job{FromLevel: level, Older: f.Runs[:from]}
-			t.fill(job, kind, f.Runs[from:from+len(picked)], layout, mustRewrite)
+			t.fill(job, kind, f.Runs[from:from+len(picked)], mustRewrite)
 			return job, 0
 		}
 		wait := cmp.Or(t.policy.TimeThreshold, base.DefaultTimeThreshold) - f.SinceLast(level)
@@ -101,14 +102,14 @@ func (t tiered) policyAt(score int) compaction.Tiered {
 }
 
 // fill plans a job on inputs. Quick becomes a rewrite if they really share keys.
-func (t tiered) fill(job *Job, kind compaction.Kind, inputs []shape.Run, layout Layout, mustRewrite func(input) bool) {
+func (t tiered) fill(job *Job, kind compaction.Kind, inputs []shape.Run, mustRewrite func(input) bool) {
 	job.Into = shape.Run{ID: inputs[0].ID, Level: max(min(job.FromLevel+1, t.maxLevel()), inputs[0].Level)}
 	if sstables := shape.SSTables(inputs); kind == compaction.Quick && len(clusters(inputs)) == len(sstables) {
 		job.Reason, job.Links, job.Into.Overlapping = ReasonQuick, sstables, true
 		return
 	}
 	job.Reason = ReasonLevel
-	job.plan(inputs, layout, mustRewrite)
+	job.plan(inputs, t.Layout(), mustRewrite)
 }
 
 // Sooner returns the shorter of two waits, where 0 is for ever.
