@@ -111,7 +111,7 @@ func (in *ingestion) copyFile(path string) error {
 	if err != nil {
 		return err
 	}
-	builder := runs.Builder{Output: in.output, SSTableBytes: f.picker.Layout().SSTableBytes, Stamp: f.opts.Stamp}
+	builder := f.newBuilder(in.output, nil)
 	for lower, upper := range r.DeletedRanges(nil) {
 		if size := max(len(lower), len(upper)); size > MaxKeyBytes+1 {
 			return base.TooLarge("range bound", size, MaxKeyBytes+1)

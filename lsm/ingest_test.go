@@ -95,6 +95,22 @@ func TestIngestedFilesAreNewerThanAllElse(t *testing.T) {
 	}
 }
 
+func TestIngestCutsBlocksAsAFlushDoes(t *testing.T) {
+	var script strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&script, "key%04d=value%d ", i, i)
+	}
+	for _, streamed := range []bool{false, true} {
+		opts := lsm.FamilyOptions{Streamed: streamed}
+		flushed, ingested := openFamily(t, opts), openFamily(t, opts)
+		flushed.flush(script.String())
+		must(t, ingested.Ingest(ingested.inputs(script.String())...))
+		if got, want := ingested.metrics().Bytes, flushed.metrics().Bytes; got != want {
+			t.Errorf("with Streamed %t, Ingest wrote %d bytes, and a flush of the same keys %d", streamed, got, want)
+		}
+	}
+}
+
 func TestIngestedValuesExpireByTheFamilysStamps(t *testing.T) {
 	f := openFamily(t, lsm.FamilyOptions{Stamp: stampNumber})
 	must(t, f.Ingest(f.inputs("z=2")...))

@@ -32,13 +32,17 @@ type rewriter struct {
 
 func (f *Family) newRewriter(ctx context.Context, output *runs.Output, older []shape.Run, deleted []base.Span) *rewriter {
 	deleted = base.Coalesce(slices.DeleteFunc(deleted, func(s base.Span) bool { return !shape.Overlaps(older, s) }))
-	layout := f.picker.Layout()
 	return &rewriter{
 		ctx: ctx, done: ctx.Done(), family: f, resolver: f.resolver(f.TideMark()), older: older, deletedRanges: deleted,
-		builder: runs.Builder{
-			Output: output, SSTableBytes: layout.SSTableBytes, Ordered: layout.Ordered,
-			Stamp: f.opts.Stamp, LargeBlocks: f.opts.Streamed, DeletedRanges: slices.Clone(deleted),
-		},
+		builder: f.newBuilder(output, slices.Clone(deleted)),
+	}
+}
+
+func (f *Family) newBuilder(output *runs.Output, deleted []base.Span) runs.Builder {
+	layout := f.picker.Layout()
+	return runs.Builder{
+		Output: output, SSTableBytes: layout.SSTableBytes, Ordered: layout.Ordered,
+		Stamp: f.opts.Stamp, LargeBlocks: f.opts.Streamed, DeletedRanges: deleted,
 	}
 }
 
