@@ -20,32 +20,11 @@ type deleter struct {
 	closed   bool
 }
 
-func (d *deleter) init(dir *Dir) {
-	d.dir = dir
-	d.progress.L = &d.mu
-	d.closed = dir.ReadOnly
-}
-
 // Remove deletes files that nothing names, in the background. After Fail or StopRemoving it does nothing.
-func (d *Dir) Remove(paths ...string) { d.deleter.add(paths) }
-
-// AwaitRemovals returns once every file given to Remove so far has been tried.
-func (d *Dir) AwaitRemovals() { d.deleter.await() }
-
-// StopRemoving finishes the deletions that were asked for, and takes no more.
-func (d *Dir) StopRemoving() { d.deleter.close() }
-
-// IsRemoving reports whether files wait to be deleted.
-func (d *Dir) IsRemoving() bool {
-	d.deleter.mu.Lock()
-	defer d.deleter.mu.Unlock()
-	return d.deleter.tried < d.deleter.given
-}
-
-func (d *deleter) add(paths []string) {
+func (d *deleter) Remove(paths ...string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed {
+	if d.closed || d.dir.ReadOnly {
 		return
 	}
 	wasIdle := d.tried == d.given
@@ -75,7 +54,15 @@ func (d *deleter) run() {
 	}
 }
 
-func (d *deleter) await() {
+// IsRemoving reports whether files wait to be deleted.
+func (d *deleter) IsRemoving() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.tried < d.given
+}
+
+// AwaitRemovals returns once every file given to Remove so far has been tried.
+func (d *deleter) AwaitRemovals() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for target := d.given; d.tried < target; {
@@ -83,10 +70,11 @@ func (d *deleter) await() {
 	}
 }
 
-func (d *deleter) close() {
-	d.add(nil)
+// StopRemoving finishes the deletions that were asked for, and takes no more.
+func (d *deleter) StopRemoving() {
+	d.Remove() // Those that resisted get a last try.
 	d.mu.Lock()
 	d.closed = true
 	d.mu.Unlock()
-	d.await()
+	d.AwaitRemovals()
 }

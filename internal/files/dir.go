@@ -41,7 +41,7 @@ type Dir struct {
 	lock       io.Closer
 	lastNumber atomic.Uint64
 	shared     sharedFiles
-	deleter    deleter
+	deleter
 
 	failure atomic.Pointer[error]
 	failed  chan struct{}
@@ -56,7 +56,9 @@ func Open(path string, opts Options) (*Dir, error) {
 	}
 	d := &Dir{Options: opts, Path: path, Descriptors: NewDescriptors(opts.FS, opts.MaxOpenFiles), failed: make(chan struct{})}
 	d.Reserve.dir = d
-	d.deleter.init(d)
+	d.deleter.dir = d
+	d.progress.L = &d.deleter.mu
+	d.shared.files = map[uint64]*Shared{}
 	if opts.MustExist {
 		if _, err := opts.FS.Stat(path); err != nil {
 			return nil, err

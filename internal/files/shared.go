@@ -39,14 +39,10 @@ func (d *Dir) Claim(number uint64) (*Shared, bool) {
 
 // ref needs sharedFiles.mu.
 func (d *Dir) ref(number uint64) *Shared {
-	s := &d.shared
-	f := s.files[number]
+	f := d.shared.files[number]
 	if f == nil {
-		if s.files == nil {
-			s.files = map[uint64]*Shared{}
-		}
 		f = &Shared{Reader: d.Descriptors.Reader(d.PathOf(base.SSTableFile, number)), dir: d, number: number}
-		s.files[number] = f
+		d.shared.files[number] = f
 	}
 	f.refs++
 	return f
