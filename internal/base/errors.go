@@ -42,6 +42,14 @@ func Corruptf(format string, args ...any) error {
 // Missing returns the ErrCorrupt for a file that the manifest names and the directory lacks.
 func Missing(path string) error { return Corrupt(path, 0, "the file is missing") }
 
+// MissingIfAbsent turns the [fs.ErrNotExist] of such a file into Missing, and leaves other errors alone.
+func MissingIfAbsent(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return Missing(path)
+	}
+	return err
+}
+
 // NewerFormat returns an ErrIncompatible that names both versions.
 func NewerFormat(path string, found, supported uint32) error {
 	return fmt.Errorf("%w: %s has format version %d, and this release reads up to version %d",

@@ -2,8 +2,6 @@ package files
 
 import (
 	"container/list"
-	"errors"
-	"io/fs"
 	"sync"
 	"time"
 
@@ -177,10 +175,7 @@ func (r *Reader) openFile() (vfs.File, error) {
 	p.mu.Lock()
 	if err != nil {
 		r.leavePool()
-		if errors.Is(err, fs.ErrNotExist) {
-			err = base.Missing(r.path)
-		}
-		return nil, err
+		return nil, base.MissingIfAbsent(r.path, err)
 	}
 	r.file = file
 	r.reads = 1

@@ -32,7 +32,7 @@ func NewHeld(fsys vfs.FS, dir string) *Held {
 func (h *Held) Note(path string) error {
 	info, err := h.FS.Stat(path)
 	if err != nil {
-		return missingIfAbsent(path, err)
+		return base.MissingIfAbsent(path, err)
 	}
 	h.infos[path] = info
 	return nil
@@ -46,17 +46,10 @@ func (h *Held) Hold(path string) error {
 	file, err := h.FS.Open(path)
 	if err != nil {
 		delete(h.infos, path)
-		return missingIfAbsent(path, err)
+		return base.MissingIfAbsent(path, err)
 	}
 	h.open[path] = file
 	return nil
-}
-
-func missingIfAbsent(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return base.Missing(path)
-	}
-	return err
 }
 
 // Len returns the number of files that are held open.

@@ -3,10 +3,8 @@
 package runs
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"sync"
 
 	"github.com/tidemark/tidemark/internal/base"
@@ -70,13 +68,10 @@ func (l *Library) Path(file uint64) string { return l.Dir.PathOf(base.SSTableFil
 // CheckSize returns an ErrCorrupt if a file of sstables is missing or of the wrong length.
 func (l *Library) CheckSize(file uint64, bytes int64) error {
 	info, err := l.Dir.FS.Stat(l.Path(file))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return base.Missing(l.Path(file))
-	case err == nil && info.Size() != bytes:
+	if err == nil && info.Size() != bytes {
 		return base.Corrupt(l.Path(file), min(info.Size(), bytes), fmt.Sprintf("it has %d bytes, not %d", info.Size(), bytes))
 	}
-	return err
+	return base.MissingIfAbsent(l.Path(file), err)
 }
 
 // Describe reads the description of an sstable that no manifest names yet.
