@@ -8,6 +8,7 @@ import (
 )
 
 // Span is the keys in [Lower, Upper). A nil Upper is unbounded, so the zero Span is every key.
+// The manifest stores it under these JSON names.
 type Span struct {
 	Lower []byte `json:"lower"`
 	Upper []byte `json:"upper"`

@@ -9,8 +9,8 @@ import (
 	"github.com/tidemark/tidemark/internal/shape"
 )
 
-// This file has every struct that is stored. A field that format 1 lacks means, when it is absent, what
-// format 1 meant.
+// This file has every struct that is stored, except base.Span. A field that format 1 lacks means, when it is
+// absent, what format 1 meant.
 
 // Record is an edit as it is stored.
 type Record struct {
@@ -77,25 +77,19 @@ type SSTable struct {
 	Offset    int64  `json:"offset,omitempty"`
 	FileBytes int64  `json:"file_bytes,omitempty"`
 	Contents
-	SweptMark uint64 `json:"swept_mark,omitempty"`
-	Erases    []Span `json:"erases,omitempty"`
+	SweptMark uint64      `json:"swept_mark,omitempty"`
+	Erases    []base.Span `json:"erases,omitempty"`
 }
 
 // Contents is what an sstable says of itself.
 type Contents struct {
-	Bytes         int64    `json:"bytes"`
-	Checksum      uint32   `json:"checksum"`
-	Entries       int64    `json:"entries"`
-	Deletes       int64    `json:"deletes,omitempty"`
-	DeletedRanges int      `json:"tombstones,omitempty"`
-	Bounds        Span     `json:"bounds"`
-	Stamps        []uint64 `json:"stamps,omitempty"`
-}
-
-// Span is a base.Span.
-type Span struct {
-	Lower []byte `json:"lower"`
-	Upper []byte `json:"upper"`
+	Bytes         int64     `json:"bytes"`
+	Checksum      uint32    `json:"checksum"`
+	Entries       int64     `json:"entries"`
+	Deletes       int64     `json:"deletes,omitempty"`
+	DeletedRanges int       `json:"tombstones,omitempty"`
+	Bounds        base.Span `json:"bounds"`
+	Stamps        []uint64  `json:"stamps,omitempty"`
 }
 
 // DecodeRecord parses the payload of one of a manifest's records.
@@ -108,34 +102,27 @@ func DecodeRecord(payload []byte) (r Record, err error) {
 func ContentsOf(t *shape.SSTable) Contents {
 	return Contents{
 		Bytes: t.Bytes, Checksum: t.Checksum, Entries: t.Entries, Deletes: t.Deletes,
-		DeletedRanges: t.DeletedRanges, Bounds: Span(t.Bounds), Stamps: t.Stamps,
+		DeletedRanges: t.DeletedRanges, Bounds: t.Bounds, Stamps: t.Stamps,
 	}
 }
 
 func storedSSTable(t *shape.SSTable) SSTable {
-	stored := SSTable{File: t.File, Offset: t.Offset, Contents: ContentsOf(t), SweptMark: t.SweptMark}
+	stored := SSTable{File: t.File, Offset: t.Offset, Contents: ContentsOf(t), SweptMark: t.SweptMark, Erases: t.Erases}
 	if t.ID != t.File {
 		stored.ID = t.ID
 	}
 	if t.FileBytes != t.Bytes {
 		stored.FileBytes = t.FileBytes
 	}
-	for _, span := range t.Erases {
-		stored.Erases = append(stored.Erases, Span(span))
-	}
 	return stored
 }
 
 func (s *SSTable) describe() *shape.SSTable {
-	t := &shape.SSTable{
+	return &shape.SSTable{
 		ID: cmp.Or(s.ID, s.File), Place: shape.Place{File: s.File, Offset: s.Offset, FileBytes: cmp.Or(s.FileBytes, s.Bytes)},
 		Bytes: s.Bytes, Checksum: s.Checksum, Entries: s.Entries, Deletes: s.Deletes,
-		DeletedRanges: s.DeletedRanges, Bounds: base.Span(s.Bounds), Stamps: s.Stamps, SweptMark: s.SweptMark,
+		DeletedRanges: s.DeletedRanges, Bounds: s.Bounds, Stamps: s.Stamps, SweptMark: s.SweptMark, Erases: s.Erases,
 	}
-	for _, span := range s.Erases {
-		t.Erases = append(t.Erases, base.Span(span))
-	}
-	return t
 }
 
 // Text is a string of any bytes. It is stored with Go's escapes, since JSON would alter invalid UTF-8.
