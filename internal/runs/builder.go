@@ -66,9 +66,9 @@ func (b *Builder) startSSTable() error {
 	if b.writer != nil {
 		return nil
 	}
-	file, err := b.Output.begin()
+	err := b.Output.begin()
 	if err == nil {
-		b.writer = sstable.NewWriter(file, b.Stamp)
+		b.writer = sstable.NewWriter(b.Output.writer, b.Stamp)
 		b.writer.LargeBlocks = b.LargeBlocks
 	}
 	return err

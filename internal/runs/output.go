@@ -43,16 +43,7 @@ type Output struct {
 // NewOutput returns an output with no files.
 func (l *Library) NewOutput() *Output { return &Output{library: l} }
 
-// begin returns where the next sstable is to be written.
-func (o *Output) begin() (io.Writer, error) {
-	if o.file == nil {
-		if err := o.create(); err != nil {
-			return nil, err
-		}
-	}
-	return o.writer, nil
-}
-
+// syncingWriter starts a sync whenever enough is written and none is under way.
 type syncingWriter struct {
 	file   io.Writer
 	output *Output
@@ -63,21 +54,17 @@ func (w syncingWriter) Write(data []byte) (int, error) {
 	if err != nil {
 		return n, err
 	}
-	return n, w.output.syncEarly(n)
-}
-
-// syncEarly counts written bytes, and starts a sync if there are enough and none is under way.
-func (o *Output) syncEarly(written int) error {
-	o.unsynced += written
+	o := w.output
+	o.unsynced += n
 	underWay := o.syncing != nil && len(o.syncing) == 0
 	if o.unsynced < earlySyncBytes || underWay {
-		return nil
+		return n, nil
 	}
 	if err := o.awaitSync(); err != nil {
-		return err
+		return n, err
 	}
 	o.startSync(o.file.Sync)
-	return nil
+	return n, nil
 }
 
 func (o *Output) startSync(sync func() error) {
@@ -87,7 +74,11 @@ func (o *Output) startSync(sync func() error) {
 	go func() { synced <- sync() }()
 }
 
-func (o *Output) create() error {
+// begin prepares writer for the next sstable, in a new file unless one is being written.
+func (o *Output) begin() error {
+	if o.file != nil {
+		return nil
+	}
 	o.number = o.library.Dir.NewNumber()
 	o.size = 0
 	path := o.library.Path(o.number)
@@ -131,8 +122,7 @@ func (o *Output) end(t *shape.SSTable) error {
 
 // Copy adds an sstable of from as it is, and returns its new description.
 func (o *Output) Copy(from io.ReaderAt, path string, t *shape.SSTable) (*shape.SSTable, error) {
-	w, err := o.begin()
-	if err != nil {
+	if err := o.begin(); err != nil {
 		return nil, err
 	}
 	buffer := make([]byte, min(t.Bytes, copyBytes))
@@ -141,7 +131,7 @@ func (o *Output) Copy(from io.ReaderAt, path string, t *shape.SSTable) (*shape.S
 		if err := base.ReadAt(from, path, part, t.Offset+done); err != nil {
 			return nil, err
 		}
-		if _, err := w.Write(part); err != nil {
+		if _, err := o.writer.Write(part); err != nil {
 			return nil, err
 		}
 	}

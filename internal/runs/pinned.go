@@ -222,17 +222,14 @@ func (p *Pinned) Verify(ctx context.Context) (damage error) {
 			wrongSize[h.File] = p.library.CheckSize(h.File, h.FileBytes)
 			damage = errors.Join(damage, wrongSize[h.File])
 		}
-		if wrongSize[h.File] == nil {
-			damage = errors.Join(damage, p.library.verify(h))
+		if wrongSize[h.File] != nil {
+			continue
 		}
+		r, err := p.library.open(h)
+		if err == nil {
+			err = r.Verify(nil)
+		}
+		damage = errors.Join(damage, err)
 	}
 	return damage
-}
-
-func (l *Library) verify(h *handle) error {
-	r, err := l.open(h)
-	if err != nil {
-		return err
-	}
-	return r.Verify(nil)
 }

@@ -162,16 +162,13 @@ func (c *Chain) Extents() (extents []Extent, end uint64) {
 
 // Trim cuts the padding off the files.
 func (c *Chain) Trim() (err error) {
-	for _, s := range c.currentSegments() {
+	c.mu.Lock()
+	segments := c.segments
+	c.mu.Unlock()
+	for _, s := range segments {
 		err = errors.Join(err, s.trim())
 	}
 	return err
-}
-
-func (c *Chain) currentSegments() []*segment {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.segments
 }
 
 // SyncAdopted makes the files that an earlier process wrote durable, for when they cannot be flushed.

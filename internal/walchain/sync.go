@@ -71,7 +71,9 @@ func (c *Chain) WaitSynced(ctx context.Context, offset uint64) error {
 		case <-done:
 			return
 		}
-		c.wakeWaiters()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.syncDone.Broadcast()
 	}()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -82,10 +84,4 @@ func (c *Chain) WaitSynced(ctx context.Context, offset uint64) error {
 		c.syncDone.Wait()
 	}
 	return nil
-}
-
-func (c *Chain) wakeWaiters() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.syncDone.Broadcast()
 }
