@@ -68,17 +68,24 @@ func (f footer) append(dst []byte) []byte {
 	return binary.LittleEndian.AppendUint32(dst, base.Checksum(0, dst[from:]))
 }
 
-// parseFooter checks a footer that lies at offset.
-func parseFooter(data []byte, name string, offset int64) (footer, error) {
+// readFooter reads and checks the footer that ends at end.
+func (r *Reader) readFooter(end int64) (footer, error) {
+	if end < footerBytes {
+		return footer{}, base.Corrupt(r.name, 0, "too short to be an sstable")
+	}
+	data, offset := make([]byte, footerBytes), end-footerBytes
+	if err := base.ReadAt(r.file, r.name, data, offset); err != nil {
+		return footer{}, err
+	}
 	if string(data[16:24]) != base.SSTableMagic || base.Checksum(0, data[:24]) != binary.LittleEndian.Uint32(data[24:]) {
-		return footer{}, base.Corrupt(name, offset, "bad sstable footer")
+		return footer{}, base.Corrupt(r.name, offset, "bad sstable footer")
 	}
 	f := footer{int64(binary.LittleEndian.Uint64(data)), binary.LittleEndian.Uint32(data[8:]), binary.LittleEndian.Uint32(data[12:])}
 	if f.version > versionGuided {
-		return footer{}, base.NewerFormat(name, f.version, versionGuided)
+		return footer{}, base.NewerFormat(r.name, f.version, versionGuided)
 	}
 	if f.sectionOffset < 0 || f.sectionOffset > offset || offset-f.sectionOffset > maxMetaBytes {
-		return footer{}, base.Corrupt(name, offset, "the footer points outside the sstable")
+		return footer{}, base.Corrupt(r.name, offset, "the footer points outside the sstable")
 	}
 	return f, nil
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/golang/snappy"
+
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/cache"
 )
@@ -227,9 +229,9 @@ func (it *Iter) decode(stored []byte, offset int64) error {
 	}
 	if expandedBytes > 0 {
 		it.expanded = slices.Grow(it.expanded[:0], expandedBytes)[:expandedBytes]
-		contents = expand(it.expanded, contents, true)
+		contents, err = snappy.Decode(it.expanded, contents)
 	}
-	if !it.scanned.parse(contents) {
+	if err != nil || !it.scanned.parse(contents) {
 		return it.reader.badBlock(offset)
 	}
 	return nil

@@ -30,18 +30,6 @@ func Open(file io.ReaderAt, size int64, name string, blocks *Cache) (*Reader, er
 	return r, nil
 }
 
-// readFooter reads the footer that ends at end.
-func (r *Reader) readFooter(end int64) (footer, error) {
-	if end < footerBytes {
-		return footer{}, base.Corrupt(r.name, 0, "too short to be an sstable")
-	}
-	data := make([]byte, footerBytes)
-	if err := base.ReadAt(r.file, r.name, data, end-footerBytes); err != nil {
-		return footer{}, err
-	}
-	return parseFooter(data, r.name, end-footerBytes)
-}
-
 // readSection reads the footer that ends at end, and the section before it.
 func (r *Reader) readSection(end int64) (footer, []byte, error) {
 	f, err := r.readFooter(end)

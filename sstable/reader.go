@@ -1,7 +1,6 @@
 package sstable
 
 import (
-	"cmp"
 	"encoding/binary"
 	"io"
 	"iter"
@@ -82,12 +81,18 @@ func (r *Reader) readBlock(start, end int64) (*cache.Entry[block], error) {
 		return nil, err
 	}
 	e := cache.NewEntry[block](stored)
-	if expandedBytes > 0 || !offheap.Holds(len(contents)) {
-		e.Memory = offheap.Alloc(cmp.Or(expandedBytes, len(contents)))
-		contents = expand(e.Memory, contents, expandedBytes > 0)
+	switch {
+	case expandedBytes > 0:
+		e.Memory = offheap.Alloc(expandedBytes)
+		contents, err = snappy.Decode(e.Memory, contents)
+		offheap.Free(stored)
+	case !offheap.Holds(len(contents)):
+		e.Memory = offheap.Alloc(len(contents))
+		copy(e.Memory, contents)
+		contents = e.Memory
 		offheap.Free(stored)
 	}
-	if !e.Value.parse(contents) {
+	if err != nil || !e.Value.parse(contents) {
 		e.Unpin()
 		return nil, r.badBlock(start)
 	}
@@ -110,18 +115,6 @@ func (r *Reader) checkBlock(stored []byte, offset int64) (payload []byte, expand
 		return nil, 0, r.badBlock(offset)
 	}
 	return payload, expandedBytes, nil
-}
-
-// expand puts a payload's contents into room, which is large enough. It returns nil if they are malformed.
-func expand(room, payload []byte, compressed bool) []byte {
-	if !compressed {
-		return room[:copy(room, payload)]
-	}
-	contents, err := snappy.Decode(room, payload)
-	if err != nil {
-		return nil
-	}
-	return contents
 }
 
 func (r *Reader) badBlock(offset int64) error {
