@@ -137,7 +137,7 @@ const (
 	fromLast
 )
 
-// fill returns up to cap(window) keys in the order of the scan.
+// fill appends keys in the order of the scan, until window is full.
 func (m *Memtable) fill(window []item, from scan, key []byte) []item {
 	var prefix [inlineKeyBytes]byte
 	copy(prefix[:], key)
@@ -146,7 +146,6 @@ func (m *Memtable) fill(window []item, from scan, key []byte) []item {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.probe = key
-	window = window[:0]
 	skipPivot := from == after || from == before
 	take := func(it item) bool {
 		if !skipPivot || m.compare(it, pivot) != 0 {
