@@ -2,6 +2,7 @@ package lsm
 
 import (
 	"bytes"
+	"sync"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
@@ -13,6 +14,9 @@ import (
 // whether it found a key; when one does not, check [Iter.Err]. It must be closed, or the
 // memory and files that it reads are never freed.
 type Iter struct {
+	// mu lets Close come from another goroutine. What Close frees is reused at once, also by other databases.
+	mu sync.Mutex
+
 	family   *Family
 	moment   views.Moment // Zero once closed, or if there is nothing to read.
 	span     base.Span
@@ -57,8 +61,14 @@ func (it *Iter) First() bool { return it.SeekGE(nil) }
 
 // Last moves to the last key.
 func (it *Iter) Last() bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.last()
+}
+
+func (it *Iter) last() bool {
 	if it.span.Upper != nil {
-		return it.SeekLT(it.span.Upper)
+		return it.seekLT(it.span.Upper)
 	}
 	it.trail.startAtEnd()
 	return it.usable() && it.backward(it.merged.Last())
@@ -66,6 +76,12 @@ func (it *Iter) Last() bool {
 
 // SeekGE moves to the first key at or after key.
 func (it *Iter) SeekGE(key []byte) bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.seekGE(key)
+}
+
+func (it *Iter) seekGE(key []byte) bool {
 	if bytes.Compare(key, it.span.Lower) < 0 {
 		key = it.span.Lower
 	}
@@ -75,6 +91,12 @@ func (it *Iter) SeekGE(key []byte) bool {
 
 // SeekLT moves to the last key before key.
 func (it *Iter) SeekLT(key []byte) bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.seekLT(key)
+}
+
+func (it *Iter) seekLT(key []byte) bool {
 	if it.span.Above(key) {
 		key = it.span.Upper
 	}
@@ -84,25 +106,37 @@ func (it *Iter) SeekLT(key []byte) bool {
 
 // Next moves to the next key. On a new iterator, or one that ran off the start, it is First.
 func (it *Iter) Next() bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
 	if it.place == atKey {
 		return it.usable() && it.forward(it.merged.Next())
 	}
-	return it.usable() && it.place != afterLast && it.First()
+	return it.usable() && it.place != afterLast && it.seekGE(nil)
 }
 
 // Prev moves to the previous key. On a new iterator, or one that ran off the end, it is Last.
 func (it *Iter) Prev() bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
 	if it.place == atKey {
 		return it.usable() && it.backward(it.merged.Prev())
 	}
-	return it.usable() && it.place != beforeFirst && it.Last()
+	return it.usable() && it.place != beforeFirst && it.last()
 }
 
 // Key returns the current key, or nil if there is none. It holds until the next move, and must not be changed.
-func (it *Iter) Key() []byte { return it.lentKey.of(it.key) }
+func (it *Iter) Key() []byte {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.lentKey.of(it.key)
+}
 
 // Value returns the current value, on the same terms as Key.
-func (it *Iter) Value() []byte { return it.lentValue.of(it.value) }
+func (it *Iter) Value() []byte {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.lentValue.of(it.value)
+}
 
 // lent is the caller's copy of a key or value. Close is no move, so what the caller has must outlast it, and
 // the memory of blocks and memtables may be reused then.
@@ -123,10 +157,17 @@ func (l *lent) of(stored []byte) []byte {
 }
 
 // Err returns the error that ended a move. After one, every move fails.
-func (it *Iter) Err() error { return it.err }
+func (it *Iter) Err() error {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.err
+}
 
-// Close releases what the iterator holds, and returns [Iter.Err].
+// Close releases what the iterator holds, and returns [Iter.Err]. Another goroutine may call it: it waits for a move
+// that is under way, and later ones fail with [ErrClosed].
 func (it *Iter) Close() error {
+	it.mu.Lock()
+	defer it.mu.Unlock()
 	if it.closed {
 		return ErrClosed
 	}
@@ -135,7 +176,9 @@ func (it *Iter) Close() error {
 	if it.moment.View != nil {
 		it.moment.Release()
 	}
-	*it = Iter{family: it.family, err: it.err, closed: true}
+	it.moment, it.merged, it.trail = views.Moment{}, merge.Iter{}, nil
+	it.key, it.value = nil, nil
+	it.closed = true
 	return it.err
 }
 
