@@ -27,8 +27,8 @@ func (s *Store) Read(q Queue, from int64, tags ...string) iter.Seq2[Message, err
 	tags = slices.Clone(tags)
 	return func(yield func(Message, error) bool) {
 		r := readers.Get().(*reader)
-		defer r.release()
-		r.store, r.queue = s, q
+		defer readers.Put(r)
+		*r = reader{store: s, queue: q, entries: r.entries, key: r.key, buffer: r.buffer} // Its last caller may keep the value.
 		if err := r.read(from, tags, yield); err != nil {
 			yield(Message{}, err)
 		}
@@ -42,25 +42,12 @@ type reader struct {
 	entries []cq.Entry
 	message Message
 
-	iter       *lsm.Iter // over some of the queue's messages in one segment, or nil
-	iterEnd    int64     // the offset after them, which is within one pull: an iterator must be newer than its entries
 	key, value []byte
+	buffer     []byte
+	ahead      base.Decoder // over the values in buffer that are yet to be yielded
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
-
-func (r *reader) release() {
-	r.closeIter()
-	*r = reader{entries: r.entries, key: r.key} // A caller who leaves the loop may keep the last value.
-	readers.Put(r)
-}
-
-func (r *reader) closeIter() {
-	if r.iter != nil {
-		_ = r.iter.Close() // Its error was reported by the move that met it.
-		r.iter = nil
-	}
-}
 
 func (r *reader) read(from int64, tags []string, yield func(Message, error) bool) error {
 	index := r.store.index
@@ -106,60 +93,80 @@ var errNoBody = fmt.Errorf("%w: a message is missing", lsm.ErrCorrupt)
 
 // fetch sets r.message to that of the first entry. It reports false for a lost one, of which Mend left the address alone.
 func (r *reader) fetch(entries []cq.Entry) (kept bool, err error) {
-	e := &entries[0]
-	r.key = appendBodyKey(r.key[:0], segmentOf(e.PhyOffset), r.queue, e.Offset)
-	if err := r.fetchValue(entries); err != nil {
+	e := entries[0]
+	value, err := r.fetchValue(entries)
+	if err != nil {
 		return false, err
 	}
-	if address, _ := stampAddress(nil, r.value); address != uint64(e.PhyOffset) {
-		return false, r.explainMissing(*e)
+	if address, _ := stampAddress(nil, value); address != uint64(e.PhyOffset) {
+		return false, r.explainMissing(e)
 	}
-	if len(r.value) == addressBytes {
+	if len(value) == addressBytes {
 		return false, nil
 	}
-	d := base.Decoder{Rest: r.value[addressBytes:]}
+	d := base.Decoder{Rest: value[addressBytes:]}
 	r.message.Time = time.Unix(0, int64(d.Uint64()))
 	readContent(&d, &r.message)
 	r.message.Queue, r.message.Offset = r.queue, e.Offset
-	return true, checkDone(&d, r.key)
+	return true, checkDone(&d, r.keyOf(e))
 }
 
-// fetchValue sets r.value to a copy of the value at r.key, or to nil. One or two messages are cheaper to look up than to walk.
-func (r *reader) fetchValue(entries []cq.Entry) (err error) {
-	r.value = nil
-	if r.iter == nil || entries[0].Offset >= r.iterEnd {
-		r.closeIter()
-		last := lastNeighbour(entries)
-		if last.Offset-entries[0].Offset < 2 {
-			r.value, err = r.store.bodies.Get(r.key)
-			return ignore(err, lsm.ErrNotFound)
-		}
-		r.iterEnd = last.Offset + 1
-		upper := appendBodyKey(make([]byte, 0, len(r.key)), segmentOf(last.PhyOffset), r.queue, r.iterEnd)
-		if r.iter, err = r.store.bodies.NewIter(r.key, upper); err != nil {
-			return err
-		}
-	}
-	for more := true; more && bytes.Compare(r.iter.Key(), r.key) < 0; { // Before the first step, the key is nil.
-		more = r.iter.Next()
-	}
-	if bytes.Equal(r.iter.Key(), r.key) {
-		r.value = r.iter.Value()
-	}
-	return r.iter.Err()
+// keyOf returns the key of an entry's message. It holds until the next call.
+func (r *reader) keyOf(e cq.Entry) []byte {
+	r.key = appendBodyKey(r.key[:0], segmentOf(e.PhyOffset), r.queue, e.Offset)
+	return r.key
 }
 
-// lastNeighbour returns the last of the entries that are stored so near the first that one read should get them all.
-func lastNeighbour(entries []cq.Entry) cq.Entry {
-	const widestGap = 8 // in offsets, when tags leave some out
-	last := entries[0]
-	for _, e := range entries[1:] {
-		if segmentOf(e.PhyOffset) != segmentOf(last.PhyOffset) || e.Offset-last.Offset > widestGap {
+// fetchValue returns a copy of the first entry's value, or nil if it is missing.
+func (r *reader) fetchValue(entries []cq.Entry) ([]byte, error) {
+	if r.ahead.Done() {
+		near := neighbours(entries)
+		if len(near) <= 2 { // So few are cheaper to look up than to walk.
+			value, err := r.store.bodies.Get(r.keyOf(near[0]))
+			return value, ignore(err, lsm.ErrNotFound)
+		}
+		if err := r.readAhead(near); r.ahead.Done() { // An error after the first value is met again in its turn.
+			return nil, err
+		}
+	}
+	r.value = append(r.value[:0], r.ahead.Bytes()...)
+	return r.value, nil
+}
+
+// readAhead copies values up to the first that is missing. An iterator left open for a slow consumer would hold expired files.
+func (r *reader) readAhead(entries []cq.Entry) error {
+	upper := append(slices.Clone(r.keyOf(entries[len(entries)-1])), 0)
+	it, err := r.store.bodies.NewIter(r.keyOf(entries[0]), upper)
+	if err != nil {
+		return err
+	}
+	r.buffer = r.buffer[:0]
+	for i, e := range entries {
+		if i > 0 && entries[i-1].Offset+1 == e.Offset {
+			it.Next()
+		} else {
+			it.SeekGE(r.keyOf(e)) // Steps would read the messages that the tags leave out.
+		}
+		if !bytes.Equal(it.Key(), r.keyOf(e)) {
 			break
 		}
-		last = e
+		r.buffer = base.AppendBytes(r.buffer, it.Value())
 	}
-	return last
+	r.ahead = base.Decoder{Rest: r.buffer}
+	return it.Close()
+}
+
+// neighbours returns the first entries, as far as they are stored so near each other that one read should get them all.
+func neighbours(entries []cq.Entry) []cq.Entry {
+	const widestGap, mostBytes = 8, 192 << 10 // The gap is in offsets, when tags leave some out.
+	size := entries[0].Size
+	for i, e := range entries[1:] {
+		size += e.Size
+		if size > mostBytes || segmentOf(e.PhyOffset) != segmentOf(entries[i].PhyOffset) || e.Offset-entries[i].Offset > widestGap {
+			return entries[:i+1]
+		}
+	}
+	return entries
 }
 
 // explainMissing asks the index again, to tell expiry and deletion from damage.

@@ -49,11 +49,8 @@ type Store struct {
 
 // Open opens the store in dir, and makes it if there is none. It applies retention before it returns.
 func Open(dir string, opts *Options) (*Store, error) {
-	s := &Store{life: lifetime.New(), timer: make(lifetime.Bell, 1), retention: make(lifetime.Bell, 1)}
+	s := &Store{opts: *cmp.Or(opts, &Options{}), life: lifetime.New(), timer: make(lifetime.Bell, 1), retention: make(lifetime.Bell, 1)}
 	s.waiters.byQueue = map[Queue]map[*waiter]bool{}
-	if opts != nil {
-		s.opts = *opts
-	}
 	if err := checkRetention(s.opts.MaxAge, s.opts.MaxBytes); err != nil {
 		return nil, err
 	}

@@ -64,7 +64,6 @@ func (in *inspector) inspect(ctx context.Context) error {
 
 func (in *inspector) checkQueue(ctx context.Context, q Queue) error {
 	r := &reader{store: in.Store, queue: q}
-	defer r.closeIter()
 	for from := int64(0); ; {
 		entries, next, err := in.index.PullTags(r.entries[:0], q, from, &cq.PullOptions{Limit: laterPull})
 		if err = cmp.Or(ctx.Err(), ignore(ignore(err, cq.ErrExpired), cq.ErrOutOfRange)); err != nil || next <= from {
@@ -78,7 +77,7 @@ func (in *inspector) checkQueue(ctx context.Context, q Queue) error {
 						return err
 					}
 					in.lost++
-					w.batch.Set(in.bodies, r.key, appendInt64(nil, e.PhyOffset))
+					w.batch.Set(in.bodies, r.keyOf(e), appendInt64(nil, e.PhyOffset))
 					return in.settle(err)
 				})
 			}

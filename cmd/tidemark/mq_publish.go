@@ -31,6 +31,9 @@ func mqPublishCommand() command {
 				if err != nil {
 					return err
 				}
+				if len(topic) == 0 || len(topic) > mq.MaxNameBytes {
+					return fmt.Errorf("the topic has %d bytes, and must have 1 to %d", len(topic), mq.MaxNameBytes)
+				}
 				in, err := openInput(ctx, append(args, "-")[2]) // First, so that a mistyped name creates no database.
 				if err != nil {
 					return err

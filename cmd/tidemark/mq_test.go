@@ -20,6 +20,7 @@ func TestPublishTailAndLag(t *testing.T) {
 		return call(t, append([]string{"mq", "tail", db, "orders"}, flags...)...)
 	}
 	call(t, "mq", "publish", db, "orders", "typo.txt").exits(exitFailure, "does not exist")
+	call(t, "mq", "publish", db, "").exits(exitFailure, "the topic has 0 bytes")
 	wantAbsent(t, db)
 	wantText(t, publish("a\r\n\n\"b\\\"\"\nc\x1b\xff").succeeds(), "Published 4 messages")
 	publish("d\n", "--tag", "paid").succeeds()

@@ -68,6 +68,10 @@ func bill(ctx context.Context, s *mq.Store, goal int64) error {
 		if err := s.Wait(ctx, orders, next); err != nil {
 			return err
 		}
+		_, end, err := s.Bounds(orders)
+		if err != nil {
+			return err
+		}
 		for order, err := range s.Read(orders, next) {
 			if err != nil {
 				return err
@@ -82,6 +86,7 @@ func bill(ctx context.Context, s *mq.Store, goal int64) error {
 				return nil
 			}
 		}
+		next = max(next, end) // Read passes over a message that was lost to damage.
 	}
 }
 
