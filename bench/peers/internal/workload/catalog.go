@@ -45,8 +45,8 @@ var All = withMemoryRows(
 	transactionWorkload,
 	beyondPlainWorkload, beyondQueuesWorkload,
 	// Each pace is half of the rate that the slower of RocksDB and Pebble reaches flat out on two cores.
-	paced(fewQueues, 1_000_000, 80_000), paced(logWorkload, 2_000_000, 380_000),
-	paced(randomFill, 1_200_000, 135_000), paced(ascendingFill, 3_000_000, 600_000),
+	paced(fewQueues, 1_000_000, 57_000), paced(logWorkload, 2_000_000, 300_000),
+	paced(randomFill, 1_200_000, 108_000), paced(ascendingFill, 3_000_000, 470_000),
 	filterWorkload, quickWorkload,
 	grown(fewQueues), grown(manyQueues), grown(logWorkload), grown(randomFill),
 )
