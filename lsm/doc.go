@@ -20,7 +20,7 @@
 //
 // # Concurrency
 //
-// Everything but a [Batch], a [Txn] or an [Iter] is safe for concurrent use, and any goroutine may close an Iter.
-// A [Snapshot] or an iterator keeps the files and memory of its moment, so no write, filter or tide mark changes what it reads.
+// Everything but a [Batch], a [Txn] or an [Iter] is safe for concurrent use. A [Snapshot] or an iterator
+// keeps the files and memory of its moment, so no write, filter or tide mark changes what it reads.
 // Arguments are not retained. After Close, methods return [ErrClosed].
 package lsm

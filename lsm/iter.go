@@ -163,8 +163,8 @@ func (it *Iter) Err() error {
 	return it.err
 }
 
-// Close releases what the iterator holds, and returns [Iter.Err]. Another goroutine may call it: it waits for a move
-// that is under way, and later ones fail with [ErrClosed].
+// Close releases what the iterator holds, and returns [Iter.Err]. Key and Value then give nil, and moves fail with
+// [ErrClosed]. Unless the iterator is a transaction's, another goroutine may call Close, which waits for a move under way.
 func (it *Iter) Close() error {
 	it.mu.Lock()
 	defer it.mu.Unlock()

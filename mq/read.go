@@ -37,11 +37,10 @@ func (s *Store) Read(q Queue, from int64, tags ...string) iter.Seq2[Message, err
 
 // A reader fetches the messages of one queue.
 type reader struct {
-	store   *Store
-	queue   Queue
-	entries []cq.Entry
-	message Message
-
+	store      *Store
+	queue      Queue
+	entries    []cq.Entry
+	message    Message
 	key, value []byte
 	buffer     []byte
 	ahead      base.Decoder // over the values in buffer that are yet to be yielded
@@ -76,7 +75,7 @@ func (r *reader) read(from int64, tags []string, yield func(Message, error) bool
 				return errDeleted(r.queue)
 			}
 			kept, err := r.fetch(entries[i:])
-			if err != nil {
+			if err := cmp.Or(r.store.life.Err(), err); err != nil {
 				return err
 			}
 			wanted := len(tags) == 0 || slices.Contains(tags, r.message.Tag) // Two tags may share a code.
@@ -125,7 +124,8 @@ func (r *reader) fetchValue(entries []cq.Entry) ([]byte, error) {
 			value, err := r.store.bodies.Get(r.keyOf(near[0]))
 			return value, ignore(err, lsm.ErrNotFound)
 		}
-		if err := r.readAhead(near); r.ahead.Done() { // An error after the first value is met again in its turn.
+		err := r.readAhead(near)
+		if r.ahead.Done() { // An error after the first value is met again in its turn.
 			return nil, err
 		}
 	}

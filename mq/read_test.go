@@ -90,3 +90,16 @@ func TestASlowConsumerHoldsNoFilesOrMemtables(t *testing.T) {
 	}
 	wantEqual(t, "bodies", bodies, []string{"a", "b", "c", "d"})
 }
+
+func TestAReadEndsWhenTheStoreIsClosed(t *testing.T) {
+	f := newFixture(t)
+	f.publish(orders, "a", "b", "c", "d")
+	var errs []error
+	for _, err := range f.Read(orders, 0) {
+		errs = append(errs, err)
+		if len(errs) == 1 {
+			must(t, f.Close())
+		}
+	}
+	wantEqual(t, "steps", errs, []error{nil, lsm.ErrClosed})
+}
