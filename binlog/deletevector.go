@@ -234,7 +234,8 @@ func (l *Log) noteMarked(version uint64) {
 // addRoughly adds a version to a set that trades precision for a bounded size.
 func addRoughly(s rangeSet, version uint64) rangeSet {
 	const maxRanges = 128
-	if s = s.add(Range{version, version}); len(s) > maxRanges {
+	s = s.add(Range{version, version})
+	if len(s) > maxRanges {
 		return s.coarsen()
 	}
 	return s

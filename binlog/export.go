@@ -138,7 +138,8 @@ func (e *export) close() {
 // apart, since a receiver lists what it has expired apart from what it can compare.
 func disjoint(ranges []Range) (clipped rangeSet) {
 	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b Range) int { return cmp.Compare(a.First, b.First) }) {
-		if r = (Range{max(r.First, clipped.last()+1), min(r.Last, maxVersion)}); r.First <= r.Last {
+		r = Range{max(r.First, clipped.last()+1), min(r.Last, maxVersion)}
+		if r.First <= r.Last {
 			clipped = append(clipped, r)
 		}
 	}

@@ -22,8 +22,8 @@ type plan struct {
 // A change is the coming state of one queue.
 type change struct {
 	queue *queue
-	span
-	newHead   bool // the queue had no live entry; otherwise span.head is not set
+	extent
+	newHead   bool // the queue had no live entry; otherwise extent.head is not set
 	newNumber bool
 	emptied   bool // its entries were deleted; if newHead is not set, so is the queue
 }
@@ -137,7 +137,7 @@ func (s *Store) checkReplay(r *Record, end tail) error {
 func (s *Store) planStart(r *Record, q *queue) *change {
 	p, isNew := &s.writer.plan, q == nil
 	if isNew {
-		q = newQueue(s.ownName(r.Queue), span{})
+		q = newQueue(s.ownName(r.Queue), extent{})
 		p.created = p.created.withRoom(1)
 		p.created.put(q)
 	}
@@ -191,9 +191,9 @@ func (c *change) applyTo(queues *queueIndex) {
 			queues.remove(c.queue)
 		}
 	case c.emptied:
-		queues.put(newQueue(c.queue.name(), c.span))
+		queues.put(newQueue(c.queue.name(), c.extent))
 	case c.newHead:
-		c.queue.span = c.span
+		c.queue.extent = c.extent
 		queues.put(c.queue)
 	default:
 		c.queue.tail = c.tail
@@ -218,7 +218,7 @@ func (p *plan) tailOf(q *queue) tail {
 func (p *plan) changeOf(q *queue) *change {
 	if !p.has(q) {
 		q.change = uint32(len(p.changes))
-		p.changes = append(p.changes, change{queue: q, span: span{number: q.number, tail: q.tail}})
+		p.changes = append(p.changes, change{queue: q, extent: extent{number: q.number, tail: q.tail}})
 	}
 	return &p.changes[q.change]
 }

@@ -186,7 +186,7 @@ func BenchmarkFindQueues(b *testing.B) {
 	queues, plain := new(queueIndex).withRoom(len(w.queues)), map[Queue]*queue{}
 	for _, name := range w.queues {
 		name.Topic = strings.Clone(name.Topic)
-		plain[name] = newQueue(name, span{})
+		plain[name] = newQueue(name, extent{})
 		queues.put(plain[name])
 	}
 	eachBy := func(find func(Queue) *queue) func([]*queue, []Record) []*queue {

@@ -55,7 +55,7 @@ func (s *Store) RestartQueue(q Queue, offset int64) error {
 			s.deleteEntries(old)
 			s.recordDeletion(appendQueueKey(nil, deletionPrefix, q))
 		}
-		fresh := newQueue(s.ownName(q), emptySpan(st.nextNumber, offset, noPhyOffset))
+		fresh := newQueue(s.ownName(q), emptyExtent(st.nextNumber, offset, noPhyOffset))
 		st.nextNumber++
 		w.setQueue(q, fresh.number, fresh.tail)
 		w.setState(st)
@@ -115,7 +115,7 @@ func (s *Store) deleteEntries(q *queue) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if q.lastPhy >= s.MinPhyOffset() {
-		s.writer.deleteChunks(q.span, q.first/chunkEntries)
+		s.writer.deleteChunks(q.extent, q.first/chunkEntries)
 	}
 }
 

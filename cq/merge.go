@@ -67,7 +67,7 @@ func (chunkMerger) Merge(dst, key []byte, oldestFirst [][]byte, _ bool) ([]byte,
 	return c.appendTo(dst), nil
 }
 
-// stampChunk gives the engine the span of a part in the commit log. A malformed part never expires.
+// stampChunk gives the engine the range of a part in the commit log. A malformed part never expires.
 func stampChunk(_, data []byte) (oldest, newest uint64) {
 	if isSingle(data) {
 		return uint64(lastPhyOffset(data)), uint64(lastPhyOffset(data))

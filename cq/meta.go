@@ -52,7 +52,7 @@ func parseQueueRecord(key, value []byte, previous Queue) (*queue, error) {
 		return nil, err
 	}
 	d := base.Decoder{Rest: value}
-	sp := emptySpan(d.Varint(), d.Varint(), d.Varint())
+	sp := emptyExtent(d.Varint(), d.Varint(), d.Varint())
 	if !d.Done() || sp.number < 0 || sp.number == math.MaxInt64 || sp.next < 0 || sp.lastPhy < noPhyOffset {
 		return nil, badRecord(key, value)
 	}

@@ -18,15 +18,15 @@ type head struct{ first, firstPhy int64 }
 // A tail is where a queue ends. The queue has a live entry if and only if lastPhy is at or above the mark.
 type tail struct{ next, lastPhy int64 }
 
-// A span says where a queue's entries are stored.
-type span struct {
+// An extent says where a queue's entries are stored.
+type extent struct {
 	number int64
 	head
 	tail
 }
 
-func emptySpan(number, next, lastPhy int64) span {
-	return span{number, head{next, noPhyOffset}, tail{next, lastPhy}}
+func emptyExtent(number, next, lastPhy int64) extent {
+	return extent{number, head{next, noPhyOffset}, tail{next, lastPhy}}
 }
 
 // A queue is the state of one queue in memory, and fits a cache line. Appends change it in place. Truncation and
@@ -35,11 +35,11 @@ type queue struct {
 	topic  string
 	id     int32
 	change uint32 // its index in plan.changes; left over from an earlier batch unless plan.has agrees
-	span
+	extent
 }
 
-func newQueue(name Queue, sp span) *queue {
-	return &queue{topic: name.Topic, id: name.ID, span: sp}
+func newQueue(name Queue, stored extent) *queue {
+	return &queue{topic: name.Topic, id: name.ID, extent: stored}
 }
 
 func (q *queue) name() Queue { return Queue{q.topic, q.id} }

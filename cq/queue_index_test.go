@@ -18,7 +18,7 @@ func TestTableMatchesMap(t *testing.T) {
 				got.remove(q)
 				delete(want, name)
 			} else {
-				got, want[name] = got.withRoom(1), newQueue(name, span{})
+				got, want[name] = got.withRoom(1), newQueue(name, extent{})
 				got.put(want[name])
 			}
 			for _, name := range names {
@@ -40,7 +40,7 @@ func TestFindAllAgreesWithFind(t *testing.T) {
 	wantSlice(t, "queues of an empty index", new(queueIndex).findAll(nil, records[:99]), make([]*queue, 99))
 	want := make([]*queue, len(records))
 	for i, r := range records[:len(records)/2] {
-		want[i] = newQueue(r.Queue, span{})
+		want[i] = newQueue(r.Queue, extent{})
 		queues.put(want[i])
 	}
 	wantSlice(t, "queues", queues.findAll(nil, records), want)

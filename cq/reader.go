@@ -23,7 +23,7 @@ type reader struct {
 	store *Store
 	name  Queue
 	queue *queue // nil if unknown
-	span
+	extent
 	mark         int64
 	replacements uint64
 
@@ -74,9 +74,9 @@ func (r *reader) takeView() {
 	r.mark, r.replacements = s.MinPhyOffset(), s.replacements.Load()
 	r.queue = s.queues.find(r.name)
 	if r.queue != nil {
-		r.span = r.queue.span
+		r.extent = r.queue.extent
 	} else {
-		r.span = emptySpan(0, 0, noPhyOffset)
+		r.extent = emptyExtent(0, 0, noPhyOffset)
 	}
 }
 

@@ -37,7 +37,7 @@ func (s *Store) repeatDeletion(r *Record, q *queue) error {
 }
 
 func (s *Store) repeatQueueDeletion(q *queue, del deletion) error {
-	old, err := s.plannedSpan(q)
+	old, err := s.plannedExtent(q)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Store) repeatTopicDeletion(known *queue, del deletion, oldBefore int64)
 		}
 	}
 	for _, q := range queues {
-		old, err := s.plannedSpan(q)
+		old, err := s.plannedExtent(q)
 		if err != nil {
 			return err
 		}
@@ -81,25 +81,25 @@ func (del deletion) covering(phyOffset int64) deletion {
 	return deletion{ignoreBefore: max(del.ignoreBefore, phyOffset+1), madeAt: max(del.madeAt, phyOffset+1)}
 }
 
-// plannedSpan returns where q's entries are after the records planned so far.
-func (s *Store) plannedSpan(q *queue) (planned span, err error) {
+// plannedExtent returns where q's entries are after the records planned so far.
+func (s *Store) plannedExtent(q *queue) (planned extent, err error) {
 	p := &s.writer.plan
 	if p.has(q) {
 		if c := &p.changes[q.change]; c.newHead || c.emptied {
-			return c.span, nil
+			return c.extent, nil
 		}
 	}
 	err = s.read(q.name(), func(r *reader) error {
 		err := r.findFirst()
-		planned = span{r.number, r.head, p.tailOf(q)}
+		planned = extent{r.number, r.head, p.tailOf(q)}
 		return err
 	})
 	return planned, err
 }
 
-func (s *Store) planEmptying(q *queue, old span) {
+func (s *Store) planEmptying(q *queue, old extent) {
 	p := &s.writer.plan
 	s.writer.deleteChunks(old, old.first/chunkEntries)
-	*p.changeOf(q) = change{queue: q, span: emptySpan(old.number, 0, noPhyOffset), emptied: true}
+	*p.changeOf(q) = change{queue: q, extent: emptyExtent(old.number, 0, noPhyOffset), emptied: true}
 	p.deletes = true
 }

@@ -71,23 +71,23 @@ func (s *Store) finishTruncation() error {
 func (s *Store) cutQueues(queues []*queue, phyOffset int64) error {
 	shorter := make([]*queue, len(queues))
 	for i, q := range queues {
-		var sp span
+		var stored extent
 		var kept []Entry
 		err := s.read(q.name(), func(r *reader) (err error) {
-			sp, kept, err = r.cut(phyOffset)
+			stored, kept, err = r.cut(phyOffset)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		firstGone := sp.next / chunkEntries
-		if len(kept) > 0 && sp.next%chunkEntries != 0 {
+		firstGone := stored.next / chunkEntries
+		if len(kept) > 0 && stored.next%chunkEntries != 0 {
 			s.writer.setChunk(q.number, kept) // Not a merge, which would leave the dropped slots filled.
 			firstGone++
 		}
-		s.writer.deleteChunks(span{number: q.number, tail: q.tail}, firstGone)
-		s.writer.setQueue(q.name(), q.number, sp.tail)
-		shorter[i] = newQueue(q.name(), sp)
+		s.writer.deleteChunks(extent{number: q.number, tail: q.tail}, firstGone)
+		s.writer.setQueue(q.name(), q.number, stored.tail)
+		shorter[i] = newQueue(q.name(), stored)
 	}
 	return s.commitAndReplace(func() {
 		for _, q := range shorter {
@@ -97,25 +97,25 @@ func (s *Store) cutQueues(queues []*queue, phyOffset int64) error {
 }
 
 // cut returns what is left of the queue before phyOffset, and the live entries of its last chunk.
-func (r *reader) cut(phyOffset int64) (_ span, lastChunk []Entry, err error) {
+func (r *reader) cut(phyOffset int64) (_ extent, lastChunk []Entry, err error) {
 	if err := r.findFirst(); err != nil {
-		return span{}, nil, err
+		return extent{}, nil, err
 	}
 	if r.firstPhy >= phyOffset {
 		// The entry before, if any, has expired, and so lay somewhere below the mark.
-		return emptySpan(r.number, r.first, r.mark-1), nil, nil
+		return emptyExtent(r.number, r.first, r.mark-1), nil, nil
 	}
 	next, err := r.search(func(e *Entry) bool { return e.PhyOffset >= phyOffset })
 	if err != nil {
-		return span{}, nil, err
+		return extent{}, nil, err
 	}
 	if lastChunk, err = r.appendEntries(nil, max(r.first, (next-1)/chunkEntries*chunkEntries), next); err != nil {
-		return span{}, nil, err
+		return extent{}, nil, err
 	}
 	if len(lastChunk) == 0 {
-		return span{}, nil, errMissing
+		return extent{}, nil, errMissing
 	}
-	return span{r.number, r.head, tail{next, lastChunk[len(lastChunk)-1].PhyOffset}}, lastChunk, nil
+	return extent{r.number, r.head, tail{next, lastChunk[len(lastChunk)-1].PhyOffset}}, lastChunk, nil
 }
 
 // lowerDeletions makes records at or after phyOffset new again, in deleted topics and queues too.

@@ -107,7 +107,7 @@ func (w *writer) pack(entries []Entry) {
 }
 
 // deleteChunks deletes the chunks of a queue from index first to the one that holds its last entry.
-func (w *writer) deleteChunks(q span, first int64) {
+func (w *writer) deleteChunks(q extent, first int64) {
 	last := (q.next - 1) / chunkEntries
 	if last-first >= pointDeletes {
 		w.batch.DeleteRange(w.entries, appendChunkKey(nil, q.number, first), appendChunkKey(nil, q.number, last+1))

@@ -71,12 +71,12 @@ func (f *Family) withJobSlot(ctx context.Context, run func(context.Context) erro
 	}
 	ctx, cancel := lifetime.Within(ctx, f.life)
 	defer cancel()
-	if err := f.compactor.slot.Acquire(ctx); err != nil {
+	if err := f.compactor.lock.Acquire(ctx); err != nil {
 		return err
 	}
 	defer f.db.dir.AwaitRemovals()
 	defer f.db.scheduler.wake(f)
-	defer f.compactor.slot.Release()
+	defer f.compactor.lock.Release()
 	return run(ctx)
 }
 

@@ -26,7 +26,7 @@ type compactor struct {
 	turn     turnState                 // Guarded by scheduler.mu.
 	surveyAt atomic.Pointer[time.Time] // When a survey is due; nil if nothing has happened since the last.
 
-	slot          lifetime.Slot // Held to pick and run a job. It guards the rest.
+	lock          lifetime.Lock // Held to pick and run a job. It guards the rest.
 	opened        time.Time
 	lastCompacted map[int]time.Time // By level.
 	purging       bool              // The last survey found a purge to do.

@@ -17,7 +17,7 @@ import (
 func configureFamily(db *DB, stored *manifest.Info) (*Family, error) {
 	f := &Family{db: db}
 	f.target.ID, f.target.Name = stored.ID, string(stored.Name)
-	f.compactor = compactor{family: f, slot: lifetime.NewSlot(), opened: time.Now()}
+	f.compactor = compactor{family: f, lock: lifetime.NewLock(), opened: time.Now()}
 	if err := f.configure(stored); err != nil {
 		return nil, fmt.Errorf("family %q: %w", f.Name(), err)
 	}

@@ -52,15 +52,15 @@ func (fl *flusher) flush(ctx context.Context, due func() bool) error {
 
 // withSlot runs work while no flush starts or releases a WAL file.
 func (fl *flusher) withSlot(ctx context.Context, work func() error) error {
-	if err := fl.slot.Acquire(ctx); err != nil {
+	if err := fl.lock.Acquire(ctx); err != nil {
 		return err
 	}
-	defer fl.slot.Release()
+	defer fl.lock.Release()
 	return work()
 }
 
 // freezeIf finishes an earlier flush, and then freezes the memtables if they are due. It and the functions
-// below need the slot.
+// below need the lock.
 func (fl *flusher) freezeIf(ctx context.Context, due func() bool) error {
 	if err := fl.writeFrozen(ctx); err != nil {
 		return err

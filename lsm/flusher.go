@@ -23,7 +23,7 @@ const (
 type flusher struct {
 	db *DB
 
-	slot   lifetime.Slot      // Held to start or release a WAL file. It guards frozen.
+	lock   lifetime.Lock      // Held to start or release a WAL file. It guards frozen.
 	frozen *commit.Generation // Being flushed, or left by a flush that failed.
 
 	expired, deleted atomic.Bool // Since the last reclaim.

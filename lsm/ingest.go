@@ -171,7 +171,7 @@ func (in *ingestion) add(file shape.Run) {
 	in.runs[last].SSTables = slices.Insert(in.runs[last].SSTables, at, file.SSTables...)
 }
 
-// install needs the flusher's slot. A memtable is read before any run, and so is the WAL after a crash, so
+// install needs the flusher's lock. A memtable is read before any run, and so is the WAL after a crash, so
 // neither may have a key of the files when they are added. Most of that work is done before writers wait.
 func (in *ingestion) install() error {
 	db := in.family.db

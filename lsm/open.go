@@ -33,8 +33,8 @@ func Open(dir string, opts *Options) (db *DB, err error) {
 	return db, nil
 }
 
-func open(dir string, opts Options, moment *peek) (*DB, error) {
-	db := &DB{opts: opts, life: lifetime.New(), peek: moment}
+func open(dir string, opts Options, peeked *peek) (*DB, error) {
+	db := &DB{opts: opts, life: lifetime.New(), peek: peeked}
 	var err error
 	db.dir, err = files.Open(dir, files.Options{
 		FS: db.opts.FS, Logger: db.opts.Logger, MaxOpenFiles: db.opts.MaxOpenFiles,
@@ -47,8 +47,8 @@ func open(dir string, opts Options, moment *peek) (*DB, error) {
 	db.budget = budget.New(db.life.Context(), db.opts.MemtableBytes, db.dir)
 	db.committer = commit.New(&db.views, db.budget, db.checkWritable)
 	db.families = registry{byName: map[string]*Family{}}
-	db.flusher = flusher{db: db, slot: lifetime.NewSlot()}
-	db.packer = packer{db: db, slot: lifetime.NewSlot()}
+	db.flusher = flusher{db: db, lock: lifetime.NewLock()}
+	db.packer = packer{db: db, lock: lifetime.NewLock()}
 	if err := db.open(); err != nil {
 		db.life.End()
 		db.life.Wait()

@@ -32,7 +32,7 @@ const (
 type packer struct {
 	db *DB
 
-	slot  lifetime.Slot // Held for a pass. It guards retry.
+	lock  lifetime.Lock // Held for a pass. It guards retry.
 	retry backoff
 
 	mu              sync.Mutex
@@ -101,10 +101,10 @@ func (p *packer) run() {
 
 // pass does what is due. Without moveSurvivors, it only sets the timer for those.
 func (p *packer) pass(ctx context.Context, moveSurvivors bool) error {
-	if err := p.slot.Acquire(ctx); err != nil {
+	if err := p.lock.Acquire(ctx); err != nil {
 		return err
 	}
-	defer p.slot.Release()
+	defer p.lock.Release()
 	if p.db.checkWritable() != nil {
 		return nil
 	}

@@ -84,11 +84,11 @@ func (s *scheduler) wakeAfter(f *Family, delay time.Duration) {
 
 func (s *scheduler) work() {
 	for f := s.next(nil); f != nil; f = s.next(f) {
-		// Whoever else holds the slot wakes the family when done.
-		if s.db.checkWritable() == nil && f.compactor.slot.TryAcquire() {
+		// Whoever else holds the lock wakes the family when done.
+		if s.db.checkWritable() == nil && f.compactor.lock.TryAcquire() {
 			later := f.compactor.takeTurn()
 			s.wakeAfter(f, later)
-			f.compactor.slot.Release()
+			f.compactor.lock.Release()
 		}
 	}
 }

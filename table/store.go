@@ -52,7 +52,7 @@ type Store struct {
 	opened  atomic.Bool
 	numbers atomic.Uint64 // the last that a generation or a scratch family got
 
-	txnSlot   lifetime.Slot         // held by the open Txn
+	txnLock   lifetime.Lock         // held by the open Txn
 	failure   atomic.Pointer[error] // of a Txn that is committed, but only partly applied
 	scratches sync.Map              // the open *scratch, as keys
 }
@@ -60,7 +60,7 @@ type Store struct {
 // Open opens the store in dir, and makes it if it is absent. Logs that have no table yet get one, with
 // the rows that they add up to.
 func Open(dir string, opts *Options) (*Store, error) {
-	s := &Store{life: lifetime.New(), txnSlot: lifetime.NewSlot()}
+	s := &Store{life: lifetime.New(), txnLock: lifetime.NewLock()}
 	if opts != nil {
 		s.opts = *opts
 	}

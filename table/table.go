@@ -65,8 +65,8 @@ type Table struct {
 	applied atomic.Uint64 // state.version, for those who do not hold writer
 	dropped atomic.Bool
 
-	cloning lifetime.Slot // one clone at a time; taken before writer
-	writer  lifetime.Slot // orders changes, and guards the three fields below. Reads never wait for it.
+	cloning lifetime.Lock // one clone at a time; taken before writer
+	writer  lifetime.Lock // orders changes, and guards the three fields below. Reads never wait for it.
 	state   state
 	lineage lineage
 	author  uint64
@@ -75,7 +75,7 @@ type Table struct {
 }
 
 func (s *Store) add(name string, log *binlog.Log, rows *generation, st state) *Table {
-	t := &Table{store: s, name: name, log: log, cloning: lifetime.NewSlot(), writer: lifetime.NewSlot(), author: newAuthor()}
+	t := &Table{store: s, name: name, log: log, cloning: lifetime.NewLock(), writer: lifetime.NewLock(), author: newAuthor()}
 	if s.opts.Table != nil {
 		t.opts = s.opts.Table(name)
 	}

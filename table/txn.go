@@ -49,7 +49,7 @@ func (s *Store) Begin() (*Txn, error) {
 	if err := cmp.Or(s.life.Err(), s.Err()); err != nil {
 		return nil, err
 	}
-	if err := s.txnSlot.Acquire(s.life.Context()); err != nil {
+	if err := s.txnLock.Acquire(s.life.Context()); err != nil {
 		return nil, err
 	}
 	return &Txn{store: s, byTable: map[*Table]*txnPart{}}, nil
@@ -231,6 +231,6 @@ func (x *Txn) Close() error {
 		part.table.writer.Release()
 		part.draft = nil
 	}
-	x.store.txnSlot.Release()
+	x.store.txnLock.Release()
 	return nil
 }

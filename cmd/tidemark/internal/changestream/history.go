@@ -42,14 +42,14 @@ type record struct {
 	StreamMillis int64  `json:"streamed,omitempty"` // of the newest change that was no snapshot's
 
 	Snapshot snapshotState `json:"snapshot"`
-	LSNs     span          `json:"lsns"`
-	Times    span          `json:"times"`
+	LSNs     tally         `json:"lsns"`
+	Times    tally         `json:"times"`
 
 	columns string // their names, which the log's origin stores
 }
 
-// A span describes a table's entries of one kind, which are in the order of their places.
-type span struct {
+// A tally describes a table's entries of one kind, which are in the order of their places.
+type tally struct {
 	Horizon uint64 `json:"horizon,omitempty"` // entries below it have been forgotten
 	Newest  uint64 `json:"newest,omitempty"`
 	// The entries since a version of the log: how many, and the lowest place.
@@ -101,7 +101,7 @@ func get(family *lsm.Family, key []byte) (value []byte, found bool, err error) {
 
 // add stores an entry. Once retention has passed enough newer ones, it forgets the oldest.
 func (h history) add(b *lsm.Batch, r *record, k historyKey, value []byte, log *binlog.Log) {
-	s := r.spanOf(k)
+	s := r.tallyOf(k)
 	if s.Count >= h.keep && log.Floor() >= s.Since && log.Next() > s.Since {
 		if horizon := min(s.Lowest, k.place); horizon > s.Horizon {
 			// Entries with no time are at place 0, and stay.
@@ -113,7 +113,7 @@ func (h history) add(b *lsm.Batch, r *record, k historyKey, value []byte, log *b
 	h.remember(b, r, k, value, log)
 }
 
-func (r *record) spanOf(k historyKey) *span {
+func (r *record) tallyOf(k historyKey) *tally {
 	if k.kind == lsnEntry {
 		return &r.LSNs
 	}
@@ -122,7 +122,7 @@ func (r *record) spanOf(k historyKey) *span {
 
 // remember stores an entry, and forgets none.
 func (h history) remember(b *lsm.Batch, r *record, k historyKey, value []byte, log *binlog.Log) {
-	s := r.spanOf(k)
+	s := r.tallyOf(k)
 	if s.Count == 0 {
 		s.Since = log.Next()
 		s.Lowest = k.place

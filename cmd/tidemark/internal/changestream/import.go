@@ -161,8 +161,8 @@ func (t *target) importedEnd(at fingerprint) (end fingerprint, found bool, err e
 	return end, found, err
 }
 
-// An importedSpan is the rest of an imported commit, of which only the first and last change are known.
-type importedSpan struct {
+// An importedRest is the rest of an imported commit, of which only the first and last change are known.
+type importedRest struct {
 	open        bool
 	transaction []byte
 	end         fingerprint
@@ -181,7 +181,7 @@ func (t *target) holdsImportedChange(e *event) (bool, error) {
 		t.skipping.open = false
 		return false, nil
 	case end != at:
-		t.skipping = importedSpan{open: true, transaction: slices.Clone(e.transaction), end: end}
+		t.skipping = importedRest{open: true, transaction: slices.Clone(e.transaction), end: end}
 	case len(e.transaction) > 0 && p.rows == 0:
 		// The commit is being sent again from its middle, so the changes before this one are in it too.
 		p.changes = nil

@@ -24,7 +24,8 @@ func (k *Keys) Set(text string) error {
 	var columns image
 	if list != "" || log == "" {
 		for _, name := range strings.Split(list, ",") {
-			if name = strings.TrimSpace(name); name == "" {
+			name = strings.TrimSpace(name)
+			if name == "" {
 				return errors.New("want column names such as id, or order,line, or shop.items=id")
 			}
 			columns = append(columns, column{name: quote(name)})

@@ -28,7 +28,7 @@ type target struct {
 
 	loadedUntil int64        // the source's time of the newest change that earlier loads stored
 	unsureLSN   uint64       // of a skipped transaction, until a known one shows that the server is the same
-	skipping    importedSpan // the imported commit that the stream is repeating
+	skipping    importedRest // the imported commit that the stream is repeating
 	lastDelete  *deletedRow  // set if the last change was a delete of Debezium's
 
 	projected image

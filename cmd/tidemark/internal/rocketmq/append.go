@@ -155,7 +155,8 @@ func (ix *indexer) span(queue cq.Queue) (queueSpan, error) {
 	if ends, err = ix.store.Pull(ends, queue, next-1, 1); err != nil {
 		return span, err
 	}
-	if span.end = ends[1].PhyOffset + int64(ends[1].Size); first == 0 {
+	span.end = ends[1].PhyOffset + int64(ends[1].Size)
+	if first == 0 {
 		span.start = ends[0].PhyOffset
 	}
 	return span, nil

@@ -45,7 +45,8 @@ func ReadExpiredEnds(ctx context.Context, dir string, logStart int64) ([]cq.Reco
 			if err != nil {
 				return nil, err
 			}
-			if foundFiles = foundFiles || found; last.Offset >= 0 && last.PhyOffset < logStart {
+			foundFiles = foundFiles || found
+			if last.Offset >= 0 && last.PhyOffset < logStart {
 				ends = append(ends, cq.Record{Queue: cq.Queue{Topic: topic, ID: int32(id)}, Entry: last})
 			}
 		}
@@ -80,7 +81,8 @@ func lastUnit(reader *bufio.Reader, dir string, logStart int64) (last cq.Entry, 
 		}
 		var units int64
 		units, last.PhyOffset, err = countUnits(reader, path, logStart)
-		if last.Offset = position/unitBytes + units - 1; units > 0 || err != nil {
+		last.Offset = position/unitBytes + units - 1
+		if units > 0 || err != nil {
 			break
 		}
 	}

@@ -100,7 +100,8 @@ func (ix *indexer) sharedPrefix(ctx context.Context, limit int64) (int64, error)
 			if v == agrees {
 				shared = m.end()
 			}
-			if foreign = foreign || v == unknown || v == differs; err == nil && v == differs {
+			foreign = foreign || v == unknown || v == differs
+			if err == nil && v == differs {
 				return errEnough
 			}
 			return errors.Join(err, ctx.Err())

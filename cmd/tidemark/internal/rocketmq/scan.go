@@ -39,7 +39,8 @@ func (l *Log) scan(offset int64, thorough bool, visit func(*message) error) (int
 		if err := l.refresh(); err != nil {
 			return stop, err
 		}
-		if offset, err = l.scanToFlaw(stop, visit); !errors.As(err, new(flaw)) {
+		offset, err = l.scanToFlaw(stop, visit)
+		if !errors.As(err, new(flaw)) {
 			return offset, err
 		}
 		if offset == stop {

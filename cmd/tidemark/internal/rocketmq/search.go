@@ -21,7 +21,8 @@ func (f *logFile) lastRecordIn(from, to int64) (last int64, blank bool, err erro
 	last = -1
 	for at := 0; at+searchOverlap <= len(data); at++ {
 		skip := bytes.Index(data[at+4:], magicPrefix)
-		if at += skip; skip < 0 || at+searchOverlap > len(data) || from+int64(at) >= to {
+		at += skip
+		if skip < 0 || at+searchOverlap > len(data) || from+int64(at) >= to {
 			break
 		}
 		if offset := from + int64(at); int64(binary.BigEndian.Uint64(data[at+ownOffsetAt:])) == offset {
@@ -38,7 +39,8 @@ func (l *Log) recordFollows(offset int64, thorough bool) (found bool, err error)
 		err := l.withFile(start, func(f *logFile) error {
 			for from := max(offset+1, f.start); from < f.end; from += searchStep {
 				last, blank, err := f.lastRecordIn(from, from+searchStep)
-				if found = last >= 0; found || err != nil || blank && (!thorough || start > offset) {
+				found = last >= 0
+				if found || err != nil || blank && (!thorough || start > offset) {
 					return err
 				}
 			}
@@ -63,7 +65,8 @@ func (l *Log) messageEndingAt(end int64) (found *message, err error) {
 				continue
 			}
 			var m message
-			if err = f.read(last, &m); err == nil && m.end() == end {
+			err = f.read(last, &m)
+			if err == nil && m.end() == end {
 				found = &m
 			}
 			if errors.As(err, new(flaw)) {

@@ -48,7 +48,8 @@ func (j *job) loadState() error {
 	default:
 		j.noteDamage(err)
 		j.report.History = true
-		if j.state, err = loadIntactPart(j.newestManifest()); isDamage(err) {
+		j.state, err = loadIntactPart(j.newestManifest())
+		if isDamage(err) {
 			j.state = &manifest.State{Families: map[uint32]manifest.Family{}}
 		} else if err != nil {
 			return err
