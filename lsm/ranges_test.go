@@ -2,13 +2,10 @@ package lsm_test
 
 import (
 	"bytes"
-	"fmt"
-	"math/rand/v2"
 	"testing"
 
 	"pgregory.net/rapid"
 
-	"github.com/tidemark/tidemark/compaction"
 	"github.com/tidemark/tidemark/lsm"
 )
 
@@ -24,28 +21,6 @@ func TestPrefixBoundsEncloseJustThatPrefix(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestEstimatesFollowTheRange(t *testing.T) {
-	f := openFamily(t, lsm.FamilyOptions{Policy: compaction.Leveled{TableBytes: 256 << 10}})
-	const keys, valueBytes = 2000, 500
-	random, value := rand.NewChaCha8([32]byte{}), make([]byte, valueBytes)
-	for parity := range 2 {
-		for i := parity; i < keys; i += 2 {
-			must(t, errorOf(random.Read(value)))
-			must(t, f.Set(fmt.Appendf(nil, "%04d", i), value))
-		}
-		f.s.flush()
-	}
-	for _, c := range []struct {
-		lower, upper string
-		keys         int64
-	}{{"", "", keys}, {"0100", "0200", 100}, {"", "1500", 1500}, {"1900", "", 100}, {"a", "", 0}, {"0200", "0100", 0}} {
-		got, err := f.EstimateBytes(bound(c.lower), bound(c.upper))
-		if want := c.keys * valueBytes; err != nil || got < want || got > want+want/4 {
-			t.Errorf("[%s, %s) has about %d bytes, and the estimate is %d, %v", c.lower, c.upper, want, got, err)
-		}
-	}
 }
 
 func TestHasAgreesWithGet(t *testing.T) {

@@ -85,7 +85,7 @@ func probe(r *Reader, key []byte) error {
 	it := &Iter{reader: r}
 	defer it.Reset(nil)
 	if it.SeekOffset(int64(hashKey(key) % 64)) {
-		it.Offset()
+		it.Parts(nil)
 	}
 	for found := it.SeekGE(key); found; found = it.Next() {
 		it.Parts(nil)

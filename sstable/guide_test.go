@@ -102,15 +102,17 @@ func TestDamageToTheGuideOrAPieceIsFoundAndSalvaged(t *testing.T) {
 	}
 }
 
-func TestOffsetsAndKeysLeadToEachOther(t *testing.T) {
+func TestOffsetsLeadToKeysInProportion(t *testing.T) {
 	entries := numberedEntries(20_000)
 	r, err := openBytes(build(t, entries), nil)
 	must(t, err)
 	it := &Iter{reader: r}
 	defer it.Reset(nil)
-	for i := 0; i < len(entries); i += 333 {
-		if !it.SeekGE([]byte(entries[i].key)) || !it.SeekOffset(it.Offset()+1) || string(it.Key()) != entries[i].key {
-			t.Fatalf("the offset of %q leads to %q, %v", entries[i].key, it.Key(), it.Err())
+	const slack = 400
+	for i := slack; i < len(entries)-slack; i += 333 {
+		offset := r.metaOffset * int64(i) / int64(len(entries))
+		if !it.SeekOffset(offset) || string(it.Key()) < entries[i-slack].key || string(it.Key()) > entries[i+slack].key {
+			t.Fatalf("offset %d leads to %q, %v, want about %q", offset, it.Key(), it.Err(), entries[i].key)
 		}
 	}
 	if it.SeekOffset(r.metaOffset) || it.SeekOffset(-1) {

@@ -99,12 +99,6 @@ func (it *Iter) SeekOffset(offset int64) bool {
 	return it.land(sort.Search(it.block.count()-1, func(i int) bool { return int64(it.block.bytesBefore(i+1)) > within }))
 }
 
-// Offset returns about how many bytes of the sstable lie before the current entry.
-func (it *Iter) Offset() int64 {
-	start, end := it.piece.extent(it.blockAt)
-	return start + (end-start)*int64(it.block.bytesBefore(it.at))/int64(it.block.bytesBefore(it.block.count()))
-}
-
 // First moves to the first key.
 func (it *Iter) First() bool { return it.enterPiece(0) && it.enterBlock(0, forward) && it.land(0) }
 
