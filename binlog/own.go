@@ -4,7 +4,7 @@ import "github.com/tidemark/tidemark/lsm"
 
 // Family returns a family of the caller's own, and makes it if it is absent. No name collides with the
 // store's families. Its options come from Options.Engine.Family, and it is in checkpoints.
-// [Store.Append] writes to it atomically with commits.
+// [Store.Append] writes to it atomically with commits. Package table keeps the names that start with "$" for itself.
 func (s *Store) Family(name string) (*lsm.Family, error) { return s.db.Family(ownFamilyPrefix + name) }
 
 // Families returns the names of the caller's own families, sorted.

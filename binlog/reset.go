@@ -29,6 +29,9 @@ func (l *Log) Reset() (err error) {
 	if err := l.writable(); err != nil && !errors.Is(err, errHalfReset) {
 		return err
 	}
+	if err := l.store.checkErase(l.name); err != nil {
+		return err
+	}
 	// Once this record is durable, Open can finish the work.
 	if err := l.setMeta(resetKey(l.name), []byte{recordFormat}); err != nil {
 		return err

@@ -35,6 +35,8 @@ type Options struct {
 	// FixedVectors is for a store built on this one, which acts on each version as it arrives. A held version's
 	// delete vector can then not grow: a MarkDeleted, Append or Clone that would add to it gives [ErrConflict].
 	FixedVectors bool
+	// CheckErase is asked before [Log.Reset] and [Store.DropLog], and an error refuses the call. It must not call the store.
+	CheckErase func(log string) error
 }
 
 // Store is a folder of logs.
@@ -47,6 +49,7 @@ type Store struct {
 	fixedVectors bool
 	logger       *slog.Logger            // may be nil
 	retainFrom   func(log string) uint64 // may be nil
+	checkErase   func(log string) error
 
 	// syncRead makes all commits durable in a store that only reads, which cannot tell which of them their
 	// writer has synced. In any other it does nothing.
@@ -70,8 +73,11 @@ func Open(dir string, opts *Options) (*Store, error) {
 	engine.Application = application
 	s := &Store{
 		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
-		retainFrom: given.RetainFrom, fixedVectors: given.FixedVectors,
+		retainFrom: given.RetainFrom, fixedVectors: given.FixedVectors, checkErase: given.CheckErase,
 		life: lifetime.New(), retentionWake: make(chan struct{}, 1),
+	}
+	if s.checkErase == nil {
+		s.checkErase = func(string) error { return nil }
 	}
 	if s.fs == nil {
 		s.fs = vfs.OS{}
@@ -206,6 +212,9 @@ func (s *Store) DropLog(name string) error {
 		return err
 	}
 	defer l.writer.Unlock()
+	if err := s.checkErase(name); err != nil {
+		return err
+	}
 	// Rows go first: the other order could leave marked rows without their delete vectors.
 	if err := s.db.DropFamily(l.family.Name()); err != nil {
 		return err

@@ -96,7 +96,7 @@ func TestTheSameHistoryWrittenApartIsNoConflict(t *testing.T) {
 
 func TestReplaceTakesATableThatLostItsLog(t *testing.T) {
 	source, replica := plainNode(t).fill(2), plainNode(t).fill(5)
-	check(replica.Log().Reset())
+	check(replica.loseLog())
 	must(replica.Replace(ctx, source.Table))
 	replica.wantCopyOf(source)
 }

@@ -186,7 +186,7 @@ func (s *Store) commit(drafts []*draft, at time.Time, own *lsm.Batch) error {
 		s.putState(batch, rows, d.state, lineages[i])
 	}
 	batch.Append(own)
-	if _, err := s.logs.Commit(commits, batch); err != nil {
+	if _, err := s.logs.AppendUnsynced(commits, batch); err != nil {
 		return err
 	}
 	for i, d := range drafts {

@@ -104,6 +104,15 @@ func (n *node) reopen() {
 	n.open()
 }
 
+// loseLog empties the table's log while the store is closed.
+func (n *node) loseLog() error {
+	check(n.store.Close())
+	defer n.open()
+	logs := must(binlog.Open("db", &n.options.Binlog))
+	check(must(logs.Log("t")).Reset())
+	return logs.Close()
+}
+
 func (n *node) disk() *vfs.Mem { return n.options.Binlog.Engine.FS.(*vfs.Mem) }
 
 func (n *node) losePower(seed uint64) {

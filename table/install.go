@@ -92,7 +92,10 @@ func (t *Table) takeStagingLog(rows *generation, st state) error {
 		return err
 	}
 	if st.phase == replacing {
-		if err := t.log.Reset(); err != nil {
+		t.resetting.Store(true)
+		err := t.log.Reset()
+		t.resetting.Store(false)
+		if err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,9 @@ import (
 
 // recover loads the tables, finishes what a crash cut short, and takes over logs that have no table.
 func (s *Store) recover() (err error) {
+	if err := s.checkTakeover(); err != nil {
+		return err
+	}
 	s.catalog, err = s.logs.Family(catalogFamily)
 	if s.readOnly() && errors.Is(err, lsm.ErrNotFound) {
 		return nil
@@ -39,6 +43,24 @@ func (s *Store) recover() (err error) {
 		if err != nil {
 			// The table's own calls will try again and report it. It must not keep the others shut.
 			s.warn("the table is behind its log", name, err)
+		}
+	}
+	return nil
+}
+
+// checkTakeover refuses a binlog store in which recovery would delete the caller's families as leftovers.
+func (s *Store) checkTakeover() error {
+	families := s.logs.Families()
+	isOurs := func(family string) bool {
+		_, _, isRows := parseRowsFamily(family) // Rows can outlive a damaged catalog.
+		return isRows || family == catalogFamily
+	}
+	if slices.ContainsFunc(families, isOurs) {
+		return nil
+	}
+	for _, name := range families {
+		if name == spoolFamily || strings.HasPrefix(name, rowsPrefix) || strings.HasPrefix(name, scratchPrefix) {
+			return fmt.Errorf("%w: the binlog store has a family %q, a name that tables need", lsm.ErrIncompatible, name)
 		}
 	}
 	return nil
@@ -100,14 +122,19 @@ func (s *Store) loadTable(rows *generation) (err error) {
 	return err
 }
 
+func parseRowsFamily(family string) (generation uint64, table string, isRows bool) {
+	rest, hasPrefix := strings.CutPrefix(family, rowsPrefix)
+	digits, table, _ := strings.Cut(rest, "/")
+	generation, err := strconv.ParseUint(digits, 10, 64)
+	return generation, table, hasPrefix && err == nil
+}
+
 // adoptOrphans keeps rows whose state was lost to damage, if their log cannot make them again.
 func (s *Store) adoptOrphans() error {
 	oldest := map[string]uint64{} // A later generation may be a clone that never finished.
 	for _, family := range s.logs.Families() {
-		rest, isRows := strings.CutPrefix(family, rowsPrefix)
-		digits, name, _ := strings.Cut(rest, "/")
-		number, err := strconv.ParseUint(digits, 10, 64)
-		if isRows && err == nil && s.loaded(name) == nil {
+		number, name, isRows := parseRowsFamily(family)
+		if isRows && s.loaded(name) == nil {
 			oldest[name] = min(number, cmp.Or(oldest[name], number))
 			s.numbers.Store(max(number, s.numbers.Load()))
 		}

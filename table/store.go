@@ -32,6 +32,7 @@ func engineName(family string) string { return "own/" + family }
 
 // Options configure a store. The zero value is a good default.
 type Options struct {
+	// Binlog configures the store underneath, but for FixedVectors and CheckErase, which this store sets.
 	Binlog binlog.Options
 	// Table is asked once for each table, old or new. It must not call the store.
 	Table func(name string) TableOptions
@@ -68,6 +69,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	logOpts := s.opts.Binlog
 	logOpts.RetainFrom = s.retainFrom
 	logOpts.FixedVectors = true
+	logOpts.CheckErase = s.checkErase
 	logOpts.Engine.Family = s.familyOptions
 	logs, err := binlog.Open(dir, &logOpts)
 	if err != nil {
@@ -92,6 +94,14 @@ func (s *Store) familyOptions(name string) lsm.FamilyOptions {
 	default:
 		return ask(name)
 	}
+}
+
+// checkErase keeps a log from being taken away under its rows.
+func (s *Store) checkErase(log string) error {
+	if t := s.loaded(log); t != nil && !t.dropped.Load() && !t.resetting.Load() {
+		return base.Invalid("the log belongs to table %q: use Table.Replace or Store.DropTable", log)
+	}
+	return nil
 }
 
 // retainFrom keeps retention from taking versions that the rows have not seen.
@@ -207,7 +217,7 @@ func (s *Store) finishDrop(name string, rows *generation) error {
 }
 
 // Binlog returns the store under the tables, for Sync, Flush, Metrics, Checkpoint and the caller's own
-// families. Leave closing it and dropping its logs to this store.
+// families. Leave closing it to this store. It refuses to drop or reset a table's log.
 func (s *Store) Binlog() *binlog.Store { return s.logs }
 
 // Err returns why writes have stopped, or nil.
@@ -232,7 +242,7 @@ func (s *Store) readOnly() bool { return s.opts.Binlog.Engine.ReadOnly || s.opts
 
 // apply commits a batch without waiting for the disk.
 func (s *Store) apply(batch *lsm.Batch) error {
-	_, err := s.logs.Commit(nil, batch)
+	_, err := s.logs.AppendUnsynced(nil, batch)
 	return err
 }
 

@@ -64,6 +64,8 @@ type Table struct {
 	rows    atomic.Pointer[generation]
 	applied atomic.Uint64 // state.version, for those who do not hold writer
 	dropped atomic.Bool
+	// resetting is set while the table itself resets its log, which nobody else may.
+	resetting atomic.Bool
 
 	cloning lifetime.Lock // one clone at a time; taken before writer
 	writer  lifetime.Lock // orders changes, and guards the three fields below. Reads never wait for it.

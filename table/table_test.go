@@ -370,7 +370,7 @@ func TestVerifyFindsAndMendRepairs(t *testing.T) {
 		"an extra row":           {1, func(n *node) error { return n.rowsFamily().Set([]byte("kextra"), nil) }},
 		"a stale row, no start":  {3, func(n *node) error { return n.rowsFamily().Set([]byte("krow4"), []byte("0")) }},
 		"a change that was lost": {1, func(n *node) error { return n.markBehindItsBack(4, 2) }},
-		"a lost log":             {1, func(n *node) error { return n.Log().Reset() }},
+		"a lost log":             {1, (*node).loseLog},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := plainNode(t).fill(5)
