@@ -45,7 +45,7 @@ func queueWorkload(name string, queues int, targets queueTargets) Workload {
 			pullingAnywhere.rows("pull 32 at a random offset", times(targets.pull)),
 			pullingTail.rows("pull the last 32", times(targets.tail)),
 			[]Row{
-				{"expire half and free its space", expiryTime, seconds, times(targets.expiry)},
+				{"expire half and free most of it", expiryTime, seconds, times(targets.expiry)},
 				{"expire half, CPU", phase(expiryTime).cpu(), seconds, Target{}},
 				{"left on disk after that", expiryLeft, percent, atMost(engine.ExpiredShareLeft)},
 				{"written per entry", writtenBytes, bytesUnit, atMost(targets.writtenBytes)},
