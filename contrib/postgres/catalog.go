@@ -13,8 +13,9 @@ var catalogQuery string
 
 // A relation is a table or a partition on the server.
 type relation struct {
-	OID          uint32
-	Schema, Name string
+	OID    uint32 `json:"OID"`
+	Schema string `json:"Schema"`
+	Name   string `json:"Name"`
 }
 
 // storedName is the name of the relation's table in the store, as binlog load gives it.

@@ -18,8 +18,8 @@ const ddlLockWait = 100 * time.Millisecond
 // A replicaIdentity is a relation's setting for what its updates and deletes say of the old row.
 type replicaIdentity struct {
 	relation
-	Identity string // pg_class.relreplident
-	Index    string
+	Identity string `json:"Identity"` // pg_class.relreplident
+	Index    string `json:"Index"`
 }
 
 func (r replicaIdentity) clause() string {

@@ -7,9 +7,9 @@ import (
 
 // A column is one that the stream sends.
 type column struct {
-	Name string
-	Type uint32 // its OID
-	Key  bool
+	Name string `json:"Name"`
+	Type uint32 `json:"Type"` // its OID
+	Key  bool   `json:"Key"`
 }
 
 // A tuple has a row's values in PostgreSQL's text form. NULL is nil.

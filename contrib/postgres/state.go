@@ -32,11 +32,11 @@ var mirrorName = regexp.MustCompile(`^tidemark_[0-9a-f]{16}$`)
 
 // A sourceState says which database the store mirrors, and what was done to it.
 type sourceState struct {
-	Format      int
-	Name        string // of the mirror: its slot, publication, schema and trigger
-	SystemID    string
-	DatabaseOID string
-	Identities  []replicaIdentity // as they were before the follower changed them
+	Format      int               `json:"Format"`
+	Name        string            `json:"Name"` // of the mirror: its slot, publication, schema and trigger
+	SystemID    string            `json:"SystemID"`
+	DatabaseOID string            `json:"DatabaseOID"`
+	Identities  []replicaIdentity `json:"Identities"` // as they were before the follower changed them
 }
 
 func (s sourceState) requireSame(server serverIdentity) error {
@@ -49,10 +49,10 @@ func (s sourceState) requireSame(server serverIdentity) error {
 
 // A tableState is a table as of its last copy.
 type tableState struct {
-	OID        uint32 // 0 while a copy is under way: the stream's changes are then left to the next copy
-	Partitions []uint32
-	Columns    []column
-	Definition string // empty if the table needs a copy whatever the catalog says
+	OID        uint32   `json:"OID"` // 0 while a copy is under way: the stream's changes are then left to the next copy
+	Partitions []uint32 `json:"Partitions"`
+	Columns    []column `json:"Columns"`
+	Definition string   `json:"Definition"` // empty if the table needs a copy whatever the catalog says
 }
 
 // state is what the follower keeps in the store beside the tables. After a failed write it is loaded anew.
