@@ -4,6 +4,10 @@
 //	go run . -quick
 //
 // docs/benchmarks.md gives the method and the flags.
+//
+// -docs replaces the data file's rows for the workloads and engines that ran, and remakes the table. At
+// another size or on another machine it replaces the whole workload. A workload in which a run failed
+// keeps its old rows.
 package main
 
 import (

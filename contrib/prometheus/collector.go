@@ -2,6 +2,9 @@
 //
 // To tell several databases apart, register each collector through prometheus.WrapRegistererWith
 // and a label of your choice.
+//
+// A name that is not UTF-8, or starts with a double quote, is written as a Go string literal, so that no
+// two families share a label.
 package tidemarkprom
 
 import (

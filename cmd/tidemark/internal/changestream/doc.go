@@ -24,4 +24,8 @@
 // Integers are big-endian, and the names are JSON strings, back to back. Kind 2 has the fingerprints of the
 // stream as of the commit's last and first row, which chain.add defines; where the stream has commit lines,
 // both are as of that line. The version is 2, or 1 in a commit that was stored without a table.
+//
+// The samples in testdata are from PostgreSQL 15 and wal2json 2.5. "go test -bench ." measures loading.
+//
+// Where changes name rows by other columns than the key, each load first indexes that table on disk.
 package changestream

@@ -18,4 +18,7 @@
 //
 // A classic consume queue is a folder topic/ID of files named by their 20-digit byte position. They
 // hold units of physical offset i64, size i32 and tags code i64.
+//
+// To notice a cut, each run compares the last 64 MiB that it has indexed with the log again, and --follow
+// compares the last 8 MiB every two seconds. After a deeper cut, use --rebuild.
 package rocketmq
