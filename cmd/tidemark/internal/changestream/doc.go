@@ -16,6 +16,8 @@
 //	'a' | attempt, 8 B                 -> nothing; the 't' keys that were stored ahead of this commit count
 //	'o' | fingerprint, 16 B            -> the fingerprint at which that imported commit ends
 //
+// The key "\x00framed", with no value, says that a load has met a begin line.
+//
 // A commit's Origin says the same in short, so that a replica's log can be loaded further:
 //
 //	kind 1: "TCS" | version u8 | 1 | 8 zero bytes | LSN u64 | column names
