@@ -32,6 +32,7 @@ type change struct {
 // across all queues and all calls: [Store.Dispatched] vouches for everything before the last. For each record:
 //
 //   - If its queue is already past it, or was deleted after the log had passed it, it is a replay and is ignored.
+//   - If it lies at or before its queue's last entry in the log, with an offset that does not fit there, it is [ErrOutOfOrder].
 //   - If its offset is the queue's next, or the queue has no live entry, it is appended.
 //   - If it shows that a deleted topic or queue was made again, what is left of the old one is deleted, and it is
 //     appended. That happens in a rebuild, and when dispatch lags behind a deletion.
