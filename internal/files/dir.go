@@ -56,8 +56,8 @@ func Open(path string, opts Options) (*Dir, error) {
 	}
 	d := &Dir{Options: opts, Path: path, Descriptors: NewDescriptors(opts.FS, opts.MaxOpenFiles), failed: make(chan struct{})}
 	d.Reserve.dir = d
-	d.deleter.dir = d
-	d.progress.L = &d.deleter.mu
+	d.dir = d
+	d.progress.L = &d.mu
 	d.shared.files = map[uint64]*Shared{}
 	if opts.MustExist {
 		if _, err := opts.FS.Stat(path); err != nil {
