@@ -4,6 +4,7 @@ package lsm_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -149,5 +150,34 @@ func TestAFailingJobThatWritesNothingBacksOffToo(t *testing.T) {
 		if !f.s.log.has("reason=drop") {
 			t.Errorf("nothing was dropped: %q", f.s.log.matching("INFO"))
 		}
+	})
+}
+
+// A job that only moves an sstable can fail while a new manifest's name is not durable.
+func TestAFailingLinkBacksOffToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tooMany = 200
+		f := openFamily(t, withPolicy(compaction.Leveled{L0Runs: 1, TableBytes: 100}))
+		tries := func() int { return len(f.s.log.matching("ERROR", "compaction")) }
+		var failing atomic.Bool
+		f.s.disk.SetHook(func(op faultfs.Op) error {
+			if op.Kind == faultfs.Create && strings.HasSuffix(op.Name, ".manifest") {
+				failing.Store(true)
+			}
+			if op.Kind == faultfs.SyncDir && failing.Load() && tries() <= tooMany { // A loop without a pause would stop the clock.
+				return syscall.EMFILE
+			}
+			return nil
+		})
+		for i := 0; i < 500 && tries() == 0; i++ { // Until a flush's edit is the one that fills a manifest.
+			failing.Store(false)
+			must(t, f.Set(fmt.Appendf(nil, "%04d", i), nil))
+			must(t, f.s.Flush())
+			time.Sleep(20 * time.Second)
+		}
+		if tries() == 0 || tries() > tooMany/4 {
+			t.Errorf("%d tries in twenty seconds", tries())
+		}
+		f.s.disk.SetHook(nil)
 	})
 }

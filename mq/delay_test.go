@@ -54,6 +54,20 @@ func TestRetentionSparesAWaitingMessageAndDeleteTopicDoesNot(t *testing.T) {
 	}
 }
 
+func TestAMessageThatWaitsOverAReopenIsNotReplaced(t *testing.T) {
+	f := newFixture(t)
+	must(t, f.Publish([]Message{delayedFor(orders, "far", time.Now().Add(time.Hour))}))
+	f.reopen()
+	must(t, f.Publish([]Message{delayedFor(orders, "farther", time.Now().Add(2*time.Hour))}))
+	var waiting []string
+	must(t, scan(f.delayed, withPrefix([]byte{waitingPrefix}), func(key, value []byte) error {
+		m, _, err := parseWaiting(key, value)
+		waiting = append(waiting, string(m.Body))
+		return err
+	}))
+	wantEqual(t, "waiting messages", waiting, []string{"far", "farther"})
+}
+
 func TestWaitingMessagesTakeNoHeap(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it is large, and has no concurrency for the race detector to see")
