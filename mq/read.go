@@ -1,7 +1,6 @@
 package mq
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -147,10 +146,11 @@ func (r *reader) readAhead(entries []cq.Entry) error {
 		} else {
 			it.SeekGE(r.keyOf(e)) // Steps would read the messages that the tags leave out.
 		}
-		if !bytes.Equal(it.Key(), r.keyOf(e)) {
+		value := it.Value()
+		if address, _ := stampAddress(nil, value); address != uint64(e.PhyOffset) {
 			break
 		}
-		r.buffer = base.AppendBytes(r.buffer, it.Value())
+		r.buffer = base.AppendBytes(r.buffer, value)
 	}
 	r.ahead = base.Decoder{Rest: r.buffer}
 	return it.Close()
