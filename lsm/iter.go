@@ -2,7 +2,9 @@ package lsm
 
 import (
 	"bytes"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/merge"
@@ -30,7 +32,7 @@ type Iter struct {
 	skipped            skipped
 	trail              *trail // nil outside a transaction.
 	err                error
-	closed             bool
+	closed             atomic.Bool
 }
 
 type place int8
@@ -126,6 +128,9 @@ func (it *Iter) Prev() bool {
 
 // Key returns the current key, or nil if there is none. It holds until the next move, and must not be changed.
 func (it *Iter) Key() []byte {
+	if it.lentKey.isCurrent && !it.closed.Load() {
+		return slices.Clip(it.lentKey.bytes)
+	}
 	it.mu.Lock()
 	defer it.mu.Unlock()
 	return it.lentKey.of(it.key)
@@ -133,13 +138,16 @@ func (it *Iter) Key() []byte {
 
 // Value returns the current value, on the same terms as Key.
 func (it *Iter) Value() []byte {
+	if it.lentValue.isCurrent && !it.closed.Load() {
+		return slices.Clip(it.lentValue.bytes)
+	}
 	it.mu.Lock()
 	defer it.mu.Unlock()
 	return it.lentValue.of(it.value)
 }
 
 // lent is the caller's copy of a key or value. Close is no move, so what the caller has must outlast it, and
-// the memory of blocks and memtables may be reused then.
+// the memory of blocks and memtables may be reused then. Close leaves a lent alone, so reading one needs no lock.
 type lent struct {
 	bytes     []byte
 	isCurrent bool
@@ -149,11 +157,26 @@ func (l *lent) of(stored []byte) []byte {
 	if len(stored) == 0 {
 		return stored[:0:0]
 	}
-	if !l.isCurrent {
-		l.bytes = append(l.bytes[:0], stored...)
-		l.isCurrent = true
+	l.bytes = append(l.bytes[:0], stored...)
+	l.isCurrent = true
+	return slices.Clip(l.bytes)
+}
+
+// arrive ends a move that found a key. Copying what is short now is cheaper than taking mu again for it.
+func (it *Iter) arrive() bool {
+	const shortBytes = 256
+	it.endSkipping()
+	it.lentKey.of(it.key)
+	if len(it.value) <= shortBytes {
+		it.lentValue.of(it.value)
 	}
-	return l.bytes[:len(stored):len(stored)]
+	return true
+}
+
+// leave forgets the current entry.
+func (it *Iter) leave() {
+	it.key, it.value = nil, nil
+	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
 }
 
 // Err returns the error that ended a move. After one, every move fails.
@@ -168,7 +191,7 @@ func (it *Iter) Err() error {
 func (it *Iter) Close() error {
 	it.mu.Lock()
 	defer it.mu.Unlock()
-	if it.closed {
+	if it.closed.Load() {
 		return ErrClosed
 	}
 	it.trail.close()
@@ -178,7 +201,7 @@ func (it *Iter) Close() error {
 	}
 	it.moment, it.merged, it.trail = views.Moment{}, merge.Iter{}, nil
 	it.key, it.value = nil, nil
-	it.closed = true
+	it.closed.Store(true)
 	return it.err
 }
 
@@ -189,9 +212,9 @@ func (it *Iter) own(key []byte) []byte {
 }
 
 func (it *Iter) usable() bool {
-	if it.err == nil && (it.closed || it.family.db.life.Err() != nil) {
+	if it.err == nil && (it.closed.Load() || it.family.db.life.Err() != nil) {
 		it.err = ErrClosed
-		it.key, it.value = nil, nil
+		it.leave()
 	}
 	return it.err == nil
 }
@@ -199,8 +222,7 @@ func (it *Iter) usable() bool {
 func (it *Iter) forward(found bool) bool {
 	for found && !it.span.Above(it.merged.Key()) {
 		if it.land() {
-			it.endSkipping()
-			return true
+			return it.arrive()
 		}
 		it.skipped.add(it.key)
 		found = it.err == nil && it.merged.Next()
@@ -211,8 +233,7 @@ func (it *Iter) forward(found bool) bool {
 func (it *Iter) backward(found bool) bool {
 	for found && bytes.Compare(it.merged.Key(), it.span.Lower) >= 0 {
 		if it.land() {
-			it.endSkipping()
-			return true
+			return it.arrive()
 		}
 		it.skipped.add(it.key)
 		found = it.err == nil && it.merged.Prev()
@@ -248,7 +269,7 @@ func notNil(data []byte) []byte {
 
 func (it *Iter) runOff(end place) bool {
 	it.place = end
-	it.key, it.value = nil, nil
+	it.leave()
 	if it.err == nil {
 		it.err = it.merged.Err()
 	}
