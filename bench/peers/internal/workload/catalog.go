@@ -44,9 +44,9 @@ var All = withMemoryRows(
 	randomFill, singleFill, ascendingFill, syncedPlainWorkload,
 	transactionWorkload,
 	beyondPlainWorkload, beyondQueuesWorkload,
-	// Each pace is half of the rate that the slower of RocksDB and Pebble reaches flat out on two cores.
-	paced(fewQueues, 1_000_000, 57_000), paced(logWorkload, 2_000_000, 300_000),
-	paced(randomFill, 1_200_000, 108_000), paced(ascendingFill, 3_000_000, 470_000),
+	// Each pace is half of the rate that the slower of RocksDB and Pebble has in docs/benchmarks.csv.
+	paced(fewQueues, 1_000_000, 57_000), paced(logWorkload, 2_000_000, 620_000),
+	paced(randomFill, 1_200_000, 150_000), paced(ascendingFill, 3_000_000, 860_000),
 	filterWorkload, quickWorkload,
 	grown(fewQueues), grown(manyQueues), grown(logWorkload), grown(randomFill),
 )
