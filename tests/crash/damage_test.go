@@ -228,7 +228,7 @@ func (s specimen) damageEachFile(t *testing.T, noticed map[string]int) (trials i
 }
 
 func TestDamageGivesAnErrorOrTheRightData(t *testing.T) {
-	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
+	forEachOf(t, append(slices.Clip(subjects), tables), func(t *testing.T, of subject, seed uint64) {
 		trials, noticed := 0, map[string]int{}
 		for i := range uint64(effort(1, 2, 3)) {
 			trials += newSpecimen(t, of, seed+i).damageEachFile(t, noticed)

@@ -36,8 +36,12 @@ func firstSeed(t *testing.T) uint64 {
 
 // forEachSubject runs a test on each subject in parallel, and gives it the first seed to use.
 func forEachSubject(t *testing.T, test func(t *testing.T, of subject, seed uint64)) {
+	forEachOf(t, subjects, test)
+}
+
+func forEachOf(t *testing.T, chosen []subject, test func(t *testing.T, of subject, seed uint64)) {
 	seed := firstSeed(t)
-	for _, of := range subjects {
+	for _, of := range chosen {
 		t.Run(of.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, of, seed)
