@@ -202,10 +202,14 @@ func (db *DB) takeOver(orphans []string) error {
 	if err := db.flusher.freeze(); err != nil {
 		return err
 	}
-	err := db.flusher.writeFrozen(db.life.Context())
-	db.dir.AwaitRemovals()
-	if err == nil || db.dir.Err() != nil {
-		return err
+	// A flush that left no room for its own edit would fail this Open, and its file would keep later ones from starting.
+	db.dir.Reserve.Keep(0, minEditBytes+db.catalog.Bytes())
+	if db.dir.Reserve.Ample() {
+		err := db.flusher.writeFrozen(db.life.Context())
+		db.dir.AwaitRemovals()
+		if err == nil || db.dir.Err() != nil {
+			return err
+		}
 	}
 	// Opening must work on a full disk, or nothing could be expired to make room.
 	return db.wal.SyncAdopted()

@@ -20,6 +20,7 @@ const (
 	smallFileShare = 64
 
 	minReserveBytes = 32 << 10
+	minEditBytes    = 4 << 10
 	// The spare part of the reserve is for sweeping or repacking one file, but at most this share of the sstables that can expire.
 	sweepRoomShare = 16
 	// A family with this many sealed runs expires by dropping sstables, and needs no sweep.

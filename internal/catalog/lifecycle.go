@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/manifest"
@@ -15,6 +16,14 @@ func (c *Catalog) Start() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state.Closed = false
+	err := c.file.replace(c.state, c.sstables)
+	if !errors.Is(err, syscall.ENOSPC) || c.file.dir.Err() != nil {
+		return err
+	}
+	// Close may have given the last room to the copy, which an intact manifest can do without.
+	if err := base.RemoveFile(c.file.dir.FS, c.copyPath()); err != nil {
+		return err
+	}
 	return c.file.replace(c.state, c.sstables)
 }
 

@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -42,7 +43,7 @@ func fillAndFree(of subject, seed uint64, room int64) error {
 	}
 	r.script = growingScript(of, seed, r.progress.Returned)
 	r.model.expire()
-	r.emit(step{name: "wait for space", do: func(r *run) error { return eventually(r.store.Flush) }})
+	r.emit(step{name: "wait for space", do: flushWhenThereIsRoom})
 	r.model.grow()
 	r.emit(on("flush", store.Flush))
 	r.emit(step{name: "reopen", do: (*run).reopen})
@@ -58,6 +59,17 @@ func fillAndFree(of subject, seed uint64, room int64) error {
 	}
 	_, err = r.check(r.store, r.progress.afterKill())
 	return err
+}
+
+// flushWhenThereIsRoom gives up at once if writes have stopped, since only a restart helps then.
+func flushWhenThereIsRoom(r *run) error {
+	err := eventually(func() error {
+		if r.store.Err() != nil {
+			return nil
+		}
+		return r.store.Flush()
+	})
+	return cmp.Or(err, r.store.Err())
 }
 
 func restartOnFullDisk(r *run) error {
@@ -95,6 +107,27 @@ func TestAFullDiskOpensAfterASecondFilling(t *testing.T) {
 				t.Fatalf("got %v, want a full disk", err)
 			}
 			must(t, restartOnFullDisk(r))
+		}
+	})
+}
+
+// Close gives up the reserve. Its copy of the manifest can take all of that room, and so can the flush in Open.
+func TestAClosedStoreOpensWithAnyRoom(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, of subject, seed uint64) {
+		mem := newDisk(seed)
+		closed := &run{script: growingScript(of, seed, 20), disk: mem}
+		must(t, closed.resume(window{}))
+		must(t, errors.Join(closed.play(len(closed.steps)), closed.close()))
+		for room := int64(0); room < 24<<10; room += int64(effort(999, 199, 13)) {
+			disk := faultfs.New(mem.Crash(seed))
+			disk.SetFreeBytes(room)
+			r := &run{script: closed.script, disk: disk, progress: closed.progress}
+			if err := r.resume(r.progress.afterKill()); err != nil {
+				t.Fatalf("with %d bytes free: %v", room, err)
+			}
+			if err := r.close(); err != nil && !errors.Is(err, syscall.ENOSPC) {
+				t.Fatal(err)
+			}
 		}
 	})
 }

@@ -20,6 +20,7 @@ type store interface {
 	Verify(ctx context.Context) error
 	Metrics() lsm.Metrics
 	Checkpoint(dir string) error
+	Err() error
 	Sync() error
 	Flush() error
 	Close() error
