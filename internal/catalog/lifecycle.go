@@ -21,6 +21,7 @@ func (c *Catalog) Start() error {
 		return err
 	}
 	// Close may have given the last room to the copy, which an intact manifest can do without.
+	c.file.dir.Logger.Warn("the disk is full, so the manifest's copy is given up", "error", err)
 	if err := base.RemoveFile(c.file.dir.FS, c.copyPath()); err != nil {
 		return err
 	}
