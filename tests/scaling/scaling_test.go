@@ -19,14 +19,17 @@ const (
 	smallWrites = 3000
 	// slackBytes is the reserve, the manifest and a small WAL, whatever the size.
 	slackBytes = 150 << 10
-	// bytesPerSSTable is its footer and filter, and its share of the manifest and the reserve.
-	bytesPerSSTable = 1500
+	// bytesPerSSTable is its footer and filter, and its share of the manifest and the reserve. The manifest may hold
+	// its record of 220 bytes twice, and the reserve may be three times the manifest.
+	bytesPerSSTable = 2000
+	// heapPerSSTable is its place in the catalog and in the views.
+	heapPerSSTable = 1500
 	// fixedHeapBytes is what the caches of indexes and of readers may hold, however small the block cache is.
 	fixedHeapBytes = 6 << 20
 )
 
-// The most that a step of the second workload may cost, in its own unit, at any size.
-var besideLimits = map[string]int64{"queue": 16 << 10, "counter": 300, "gaps": 8 << 10, "small flushes": 16 << 10}
+// The most that a step of the second workload may cost, in its own unit, at any size. Gaps vary by half with the timing of repacks.
+var besideLimits = map[string]int64{"queue": 16 << 10, "counter": 300, "gaps": 12 << 10, "small flushes": 16 << 10}
 
 // drawShapes shuffles the choices of each trait apart, so that few shapes cover them all.
 func drawShapes(random *rand.Rand, count int) []shape {
@@ -156,7 +159,7 @@ func (r *run) checkHeapAndClose() {
 	sstables, open := r.sstables(), heapBytes()
 	must(r.t, r.db.Close())
 	r.db, r.families = nil, nil
-	if held := open - heapBytes(); held > fixedHeapBytes+sstables*bytesPerSSTable {
+	if held := open - heapBytes(); held > fixedHeapBytes+sstables*heapPerSSTable {
 		r.t.Errorf("a database of %d sstables holds %d bytes of heap", sstables, held)
 	}
 }
