@@ -52,7 +52,7 @@ func forEachOf(t *testing.T, chosen []subject, test func(t *testing.T, of subjec
 // try stops the test if a trial fails, and turns a hang into a panic that names the trial.
 func try(t *testing.T, name string, trial func() error) {
 	t.Helper()
-	watchdog := time.AfterFunc(3*time.Minute, func() {
+	watchdog := time.AfterFunc(time.Duration(effort(3, 3, 15))*time.Minute, func() {
 		debug.SetTraceback("all")
 		panic(name + ": hangs")
 	})
