@@ -13,7 +13,7 @@ import (
 // at is a change from Debezium's PostgreSQL connector, in the transaction lsn/10.
 func at(lsn int, op, before, after string) string {
 	return fmt.Sprintf(`{"before":%s,"after":%s,"op":%q,"source":{"db":"shop","schema":"public","table":"t",`+
-		`"snapshot":"false","ts_ms":%d,"txId":%d,"lsn":%d}}`, before, after, op, 1700000000000+lsn/10, lsn/10, lsn)
+		`"snapshot":"false","ts_ms":%d,"txId":%d,"lsn":%d}}`, before, after, op, 1700000000000+int64(lsn/10), lsn/10, lsn)
 }
 
 func snapshotAt(lsn int, stage, row string) string {
