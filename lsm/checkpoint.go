@@ -75,7 +75,7 @@ func (c *checkpoint) make(dir string) (err error) {
 
 // copyAll writes the manifest last, so a copy that is cut short is refused by Open.
 func (c *checkpoint) copyAll() error {
-	err := c.db.flusher.withSlot(c.db.life.Context(), c.copyWAL)
+	err := c.db.flusher.withLock(c.db.life.Context(), c.copyWAL)
 	if c.pinned != nil {
 		defer c.pinned.Unref()
 	}

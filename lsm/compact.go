@@ -16,7 +16,7 @@ import (
 // Eras stay apart. So where a key has operands in several, only an [OperandFilter] sees the newer ones.
 func (f *Family) Compact(ctx context.Context, lower, upper []byte) error {
 	span := base.Span{Lower: lower, Upper: upper}
-	return f.withJobSlot(ctx, func(ctx context.Context) error {
+	return f.withJobLock(ctx, func(ctx context.Context) error {
 		if err := f.db.flusher.flush(ctx, always); err != nil || span.Empty() {
 			return err
 		}
@@ -36,7 +36,7 @@ func (f *Family) Compact(ctx context.Context, lower, upper []byte) error {
 // Settle does at once the work that the background would do for the family within seconds: the jobs that
 // its policy asks for, and those that free the space of deleted and expired data. It does not flush.
 func (f *Family) Settle(ctx context.Context) error {
-	return f.withJobSlot(ctx, func(ctx context.Context) error {
+	return f.withJobLock(ctx, func(ctx context.Context) error {
 		threshold := startPurgingShare
 		err := f.compactor.runAll(ctx, func(m views.Moment) (*jobs.Job, error) {
 			described := f.compactor.describe(m)
@@ -60,8 +60,8 @@ func (f *Family) Settle(ctx context.Context) error {
 	})
 }
 
-// withJobSlot runs jobs on the caller's goroutine, and keeps the workers off the family meanwhile.
-func (f *Family) withJobSlot(ctx context.Context, run func(context.Context) error) error {
+// withJobLock runs jobs on the caller's goroutine, and keeps the workers off the family meanwhile.
+func (f *Family) withJobLock(ctx context.Context, run func(context.Context) error) error {
 	if err := f.db.enterToWrite(); err != nil {
 		return err
 	}

@@ -31,14 +31,14 @@ func (db *DB) StartFlush() error {
 	}
 	defer db.life.Leave()
 	defer db.budget.FlushDue.Ring()
-	return db.flusher.withSlot(db.life.Context(), func() error { return db.flusher.freezeIf(db.life.Context(), always) })
+	return db.flusher.withLock(db.life.Context(), func() error { return db.flusher.freezeIf(db.life.Context(), always) })
 }
 
 func always() bool { return true }
 
 // flush finishes what an earlier flush left, and then flushes the active memtables if they are due.
 func (fl *flusher) flush(ctx context.Context, due func() bool) error {
-	err := fl.withSlot(ctx, func() error {
+	err := fl.withLock(ctx, func() error {
 		if err := fl.freezeIf(ctx, due); err != nil {
 			return err
 		}
@@ -50,8 +50,8 @@ func (fl *flusher) flush(ctx context.Context, due func() bool) error {
 	return err
 }
 
-// withSlot runs work while no flush starts or releases a WAL file.
-func (fl *flusher) withSlot(ctx context.Context, work func() error) error {
+// withLock runs work while no flush starts or releases a WAL file.
+func (fl *flusher) withLock(ctx context.Context, work func() error) error {
 	if err := fl.lock.Acquire(ctx); err != nil {
 		return err
 	}

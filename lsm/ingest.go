@@ -62,7 +62,7 @@ func (f *Family) Ingest(paths ...string) error {
 	in.spans = base.Coalesce(in.spans)
 	defer db.budget.FlushDue.Ring() // If a flush fails here, the background goroutine retries it.
 	return db.committer.Bypass(commit.Edit{Target: &f.target, Spans: in.written()}, func() error {
-		return db.flusher.withSlot(f.life, in.install)
+		return db.flusher.withLock(f.life, in.install)
 	})
 }
 

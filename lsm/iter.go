@@ -127,23 +127,19 @@ func (it *Iter) Prev() bool {
 }
 
 // Key returns the current key, or nil if there is none. It holds until the next move, and must not be changed.
-func (it *Iter) Key() []byte {
-	if it.lentKey.isCurrent && !it.closed.Load() {
-		return slices.Clip(it.lentKey.bytes)
-	}
-	it.mu.Lock()
-	defer it.mu.Unlock()
-	return it.lentKey.of(it.key)
-}
+func (it *Iter) Key() []byte { return it.lend(&it.lentKey, &it.key) }
 
 // Value returns the current value, on the same terms as Key.
-func (it *Iter) Value() []byte {
-	if it.lentValue.isCurrent && !it.closed.Load() {
-		return slices.Clip(it.lentValue.bytes)
+func (it *Iter) Value() []byte { return it.lend(&it.lentValue, &it.value) }
+
+// lend takes a pointer to stored, since Close changes it and it may be read only under mu.
+func (it *Iter) lend(l *lent, stored *[]byte) []byte {
+	if l.isCurrent && !it.closed.Load() {
+		return slices.Clip(l.bytes)
 	}
 	it.mu.Lock()
 	defer it.mu.Unlock()
-	return it.lentValue.of(it.value)
+	return l.of(*stored)
 }
 
 // lent is the caller's copy of a key or value. Close is no move, so what the caller has must outlast it, and

@@ -21,7 +21,7 @@ func (db *DB) Verify(ctx context.Context) error {
 	defer done()
 	var pinned *runs.Pinned
 	var damage error
-	err = db.flusher.withSlot(ctx, func() error {
+	err = db.flusher.withLock(ctx, func() error {
 		var anchor walchain.Anchor
 		db.catalog.Inspect(func(state *manifest.State) {
 			anchor = walchain.Anchor(state.WAL)

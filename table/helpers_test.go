@@ -104,14 +104,15 @@ func (n *node) reopen() {
 	n.open()
 }
 
-// loseLog empties the table's log while the store is closed.
-func (n *node) loseLog() error {
+// behindItsBack changes the table's log while the store is open as one of plain logs.
+func (n *node) behindItsBack(change func(*binlog.Log) error) error {
 	check(n.store.Close())
 	defer n.open()
 	logs := must(binlog.Open("db", &n.options.Binlog))
-	check(must(logs.Log("t")).Reset())
-	return logs.Close()
+	return errors.Join(change(must(logs.Log("t"))), logs.Close())
 }
+
+func (n *node) loseLog() error { return n.behindItsBack((*binlog.Log).Reset) }
 
 func (n *node) disk() *vfs.Mem { return n.options.Binlog.Engine.FS.(*vfs.Mem) }
 

@@ -331,12 +331,8 @@ func TestSyncWritesMakesEveryCommitDurable(t *testing.T) {
 	wantEqual(t, n.rows(), "a=1 b=2")
 }
 
-// markBehindItsBack marks a row while the store is open as one of plain logs.
 func (n *node) markBehindItsBack(version uint64, row uint32) error {
-	check(n.store.Close())
-	defer n.open()
-	logs := must(binlog.Open("db", &n.options.Binlog))
-	return errors.Join(must(logs.Log("t")).MarkDeleted(version, row), logs.Close())
+	return n.behindItsBack(func(l *binlog.Log) error { return l.MarkDeleted(version, row) })
 }
 
 func TestARowThatTookEffectCannotBeMarked(t *testing.T) {
