@@ -4,7 +4,7 @@ go 1.23.0
 
 require (
 	github.com/prometheus/client_golang v1.23.2
-	github.com/tidemark/tidemark v0.0.0-20261231125636-3bfab9908253
+	github.com/tidemark/tidemark v0.0.0-20261231135053-877150fd899b
 )
 
 require (
