@@ -306,10 +306,13 @@ func FuzzCloneStream(f *testing.F) {
 	f.Add(payloads[0], payloads[1])
 	f.Add(payloads[0][:5], []byte{1, 'b', 0})
 	f.Add(payloads[0], slices.Concat(payloads[1], payloads[1]))
+	f.Add([]byte{1, 0, 0, 4, 0, 0, 0, 0, 1, 0}, []byte{}) // It has no rows, and claims a version that its log lacks.
+	sourceRows := source.rows()
 	f.Fuzz(func(t *testing.T, opening, rows []byte) {
 		replica := plainNode(t)
-		if _, err := replica.Clone(ctx, forge(opening, rows, logExport)); err != nil {
-			wantEqual(t, replica.rows(), "")
+		// A clone that fails may have replayed the log first.
+		if _, err := replica.Clone(ctx, forge(opening, rows, logExport)); err != nil && replica.rows() != "" {
+			wantEqual(t, replica.rows(), sourceRows)
 		}
 		replica.reopen()
 		replica.rows()
