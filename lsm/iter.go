@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/merge"
 	"github.com/tidemark/tidemark/internal/runs"
 	"github.com/tidemark/tidemark/internal/views"
+	"github.com/tidemark/tidemark/sstable"
 )
 
 // Iter walks a range of a family's keys in order, as they were when it was made. A move reports
@@ -28,7 +29,6 @@ type Iter struct {
 	place              place
 	key, value         []byte
 	lentKey, lentValue lent
-	seekKey            []byte
 	skipped            skipped
 	trail              *trail // nil outside a transaction.
 	err                error
@@ -162,6 +162,8 @@ func (l *lent) of(stored []byte) []byte {
 func (it *Iter) arrive() bool {
 	const shortBytes = 256
 	it.endSkipping()
+	it.place = atKey
+	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
 	it.lentKey.of(it.key)
 	if len(it.value) <= shortBytes {
 		it.lentValue.of(it.value)
@@ -201,10 +203,10 @@ func (it *Iter) Close() error {
 	return it.err
 }
 
-// own copies key, which may be the iterator's own and would change under the seek.
+// own copies the key of a seek, so that the caller's may stay on its stack. The move ends the loan of that room.
 func (it *Iter) own(key []byte) []byte {
-	it.seekKey = append(it.seekKey[:0], key...)
-	return it.seekKey
+	it.lentKey.bytes = append(it.lentKey.bytes[:0], key...)
+	return it.lentKey.bytes
 }
 
 func (it *Iter) usable() bool {
@@ -239,17 +241,20 @@ func (it *Iter) backward(found bool) bool {
 
 // land stops at the current key, unless it is deleted or dead.
 func (it *Iter) land() (live bool) {
-	key := it.merged.Key()
-	if it.trail == nil {
-		it.value, live, it.err = it.resolver.Value(key, it.merged.Parts, it.merged.Kind)
-	} else {
-		it.value, live, it.err = resolve(&it.resolver, key, it.merged.Parts, it.merged.Kind, it.trail.reads)
+	key, parts, kind := it.merged.Key(), it.merged.Parts, it.merged.Kind
+	it.key = notNil(key)
+	switch {
+	case it.trail != nil:
+		it.value, live, it.err = resolve(&it.resolver, key, parts, kind, it.trail.reads)
 		it.trail.reach(key)
+	case kind == sstable.KindSet && len(parts) == 1 && it.resolver.TideMark == 0:
+		it.value = notNil(parts[0])
+		return true
+	default:
+		it.value, live, it.err = it.resolver.Value(key, parts, kind)
 	}
-	it.place = atKey
-	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
-	it.key, it.value = notNil(key), notNil(it.value)
-	if len(it.merged.Parts) > 1 {
+	it.value = notNil(it.value)
+	if len(parts) > 1 {
 		it.resolver.MakeRoom(len(it.value))
 	}
 	return live && it.err == nil

@@ -136,11 +136,18 @@ func (it *Iter) Key() []byte { return it.key }
 
 // Parts appends the current key's parts, newest first.
 func (it *Iter) Parts(dst [][]byte) ([][]byte, Kind) {
-	kind := it.block.visit(it.at, func(part []byte) bool {
-		dst = append(dst, part)
-		return true
-	})
-	return dst, kind
+	switch kind := it.block.kind(it.at); kind {
+	case KindDelete:
+		return dst, kind
+	case kindStack:
+		kind, _ = visitStack(it.block.value(it.at), func(part []byte) bool {
+			dst = append(dst, part)
+			return true
+		})
+		return dst, kind
+	default:
+		return append(dst, it.block.value(it.at)), kind
+	}
 }
 
 // Err returns the error that ended a move. After one, every move fails.

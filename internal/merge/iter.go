@@ -38,6 +38,8 @@ type cursor struct {
 	Source
 	age int // 0 is the newest.
 	key []byte
+	// tiesNext says that the next cursor in Iter.ahead is at the same key.
+	tiesNext bool
 }
 
 // Iter walks the keys of several sources, deleted ones too. A move reports whether it found a key.
@@ -156,13 +158,15 @@ func (it *Iter) place(i int, found bool) {
 		it.ahead = slices.Delete(it.ahead, i, i+1)
 		return
 	}
-	c.key = c.Key()
+	c.key, c.tiesNext = c.Key(), false
 	for ; i+1 < len(it.ahead); i++ {
 		next := it.ahead[i+1]
 		order := bytes.Compare(c.key, next.key)
 		if order == 0 && c.age < next.age || order != 0 && order > 0 == it.backward {
+			c.tiesNext = order == 0
 			break
 		}
+		next.tiesNext = next.tiesNext || order == 0
 		it.ahead[i], it.ahead[i+1] = next, c
 	}
 }
@@ -172,13 +176,12 @@ func (it *Iter) gather() bool {
 	if len(it.ahead) == 0 || it.err != nil {
 		return false
 	}
-	key := it.Key()
-	for it.tied = 1; it.tied < len(it.ahead) && bytes.Equal(it.ahead[it.tied].key, key); {
+	for it.tied = 1; it.ahead[it.tied-1].tiesNext; {
 		it.tied++
 	}
 	it.coverAge = len(it.cursors)
 	for _, c := range it.canCover {
-		span, covered, err := c.Cover(key)
+		span, covered, err := c.Cover(it.Key())
 		if err != nil {
 			it.err = err
 			return false
