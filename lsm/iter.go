@@ -2,7 +2,7 @@ package lsm
 
 import (
 	"bytes"
-	"slices"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -17,8 +17,8 @@ import (
 // whether it found a key; when one does not, check [Iter.Err]. It must be closed, or the
 // memory and files that it reads are never freed.
 type Iter struct {
-	// mu lets Close come from another goroutine. What Close frees is reused at once, also by other databases.
-	mu sync.Mutex
+	ownMu sync.Mutex
+	txnMu *sync.Mutex // nil outside a transaction.
 
 	family   *Family
 	moment   views.Moment // Zero once closed, or if there is nothing to read.
@@ -28,11 +28,12 @@ type Iter struct {
 
 	place              place
 	key, value         []byte
-	lentKey, lentValue lent
+	lentKey, lentValue loan
 	skipped            skipped
 	trail              *trail // nil outside a transaction.
 	err                error
 	closed             atomic.Bool
+	short              [math.MaxUint8]byte // The room for short loans.
 }
 
 type place int8
@@ -58,13 +59,23 @@ func (f *Family) newIter(m views.Moment, lower, upper []byte, newer ...merge.Sou
 	return it
 }
 
+// mutex returns the lock that lets Close come from another goroutine. What Close frees is reused at once, also by
+// other databases.
+func (it *Iter) mutex() *sync.Mutex {
+	if it.txnMu != nil {
+		return it.txnMu
+	}
+	return &it.ownMu
+}
+
 // First moves to the first key.
 func (it *Iter) First() bool { return it.SeekGE(nil) }
 
 // Last moves to the last key.
 func (it *Iter) Last() bool {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	return it.last()
 }
 
@@ -78,8 +89,9 @@ func (it *Iter) last() bool {
 
 // SeekGE moves to the first key at or after key.
 func (it *Iter) SeekGE(key []byte) bool {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	return it.seekGE(key)
 }
 
@@ -93,8 +105,9 @@ func (it *Iter) seekGE(key []byte) bool {
 
 // SeekLT moves to the last key before key.
 func (it *Iter) SeekLT(key []byte) bool {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	return it.seekLT(key)
 }
 
@@ -108,8 +121,9 @@ func (it *Iter) seekLT(key []byte) bool {
 
 // Next moves to the next key. On a new iterator, or one that ran off the start, it is First.
 func (it *Iter) Next() bool {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	if it.place == atKey {
 		return it.usable() && it.forward(it.merged.Next())
 	}
@@ -118,8 +132,9 @@ func (it *Iter) Next() bool {
 
 // Prev moves to the previous key. On a new iterator, or one that ran off the end, it is Last.
 func (it *Iter) Prev() bool {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	if it.place == atKey {
 		return it.usable() && it.backward(it.merged.Prev())
 	}
@@ -132,63 +147,35 @@ func (it *Iter) Key() []byte { return it.lend(&it.lentKey, &it.key) }
 // Value returns the current value, on the same terms as Key.
 func (it *Iter) Value() []byte { return it.lend(&it.lentValue, &it.value) }
 
-// lend takes a pointer to stored, since Close changes it and it may be read only under mu.
-func (it *Iter) lend(l *lent, stored *[]byte) []byte {
-	if l.isCurrent && !it.closed.Load() {
-		return slices.Clip(l.bytes)
-	}
-	it.mu.Lock()
-	defer it.mu.Unlock()
-	return l.of(*stored)
-}
-
-// lent is the caller's copy of a key or value. Close is no move, so what the caller has must outlast it, and
-// the memory of blocks and memtables may be reused then. Close leaves a lent alone, so reading one needs no lock.
-type lent struct {
-	bytes     []byte
-	isCurrent bool
-}
-
-func (l *lent) of(stored []byte) []byte {
-	if len(stored) == 0 {
-		return stored[:0:0]
-	}
-	l.bytes = append(l.bytes[:0], stored...)
-	l.isCurrent = true
-	return slices.Clip(l.bytes)
-}
-
-// arrive ends a move that found a key. Copying what is short now is cheaper than taking mu again for it.
+// arrive ends a move that found a key.
 func (it *Iter) arrive() bool {
-	const shortBytes = 256
 	it.endSkipping()
 	it.place = atKey
-	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
-	it.lentKey.of(it.key)
-	if len(it.value) <= shortBytes {
-		it.lentValue.of(it.value)
-	}
+	it.lendShort()
 	return true
 }
 
 // leave forgets the current entry.
 func (it *Iter) leave() {
 	it.key, it.value = nil, nil
-	it.lentKey.isCurrent, it.lentValue.isCurrent = false, false
+	it.lentKey.end()
+	it.lentValue.end()
 }
 
 // Err returns the error that ended a move. After one, every move fails.
 func (it *Iter) Err() error {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	return it.err
 }
 
 // Close releases what the iterator holds, and returns [Iter.Err]. Key and Value then give nil, and moves fail with
-// [ErrClosed]. Unless the iterator is a transaction's, another goroutine may call Close, which waits for a move under way.
+// [ErrClosed]. Another goroutine may call Close, which waits for a move under way.
 func (it *Iter) Close() error {
-	it.mu.Lock()
-	defer it.mu.Unlock()
+	mu := it.mutex()
+	mu.Lock()
+	defer mu.Unlock()
 	if it.closed.Load() {
 		return ErrClosed
 	}
@@ -204,10 +191,7 @@ func (it *Iter) Close() error {
 }
 
 // own copies the key of a seek, so that the caller's may stay on its stack. The move ends the loan of that room.
-func (it *Iter) own(key []byte) []byte {
-	it.lentKey.bytes = append(it.lentKey.bytes[:0], key...)
-	return it.lentKey.bytes
-}
+func (it *Iter) own(key []byte) []byte { return append(it.short[:0], key...) }
 
 func (it *Iter) usable() bool {
 	if it.err == nil && (it.closed.Load() || it.family.db.life.Err() != nil) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,6 +72,62 @@ func TestCloseBesideAMove(t *testing.T) {
 		<-ended
 		if !errors.Is(it.Err(), lsm.ErrClosed) {
 			t.Fatalf("the walk ended with %v", it.Err())
+		}
+	}
+}
+
+func TestATransactionsIteratorsMayBeClosedFromAnyGoroutine(t *testing.T) {
+	s := open(t, lsm.Options{})
+	f := s.family("f")
+	f.write("a=1")
+	for range 200 {
+		txn, err := s.Begin()
+		must(t, err)
+		iters := make([]*lsm.Iter, 200)
+		for i := range iters {
+			iters[i], err = txn.NewIter(f.Family, nil, nil)
+			must(t, err)
+			iters[i].First()
+		}
+		closed := make(chan error)
+		for half := range slices.Chunk(iters, len(iters)/2) {
+			go func() {
+				var err error
+				for _, it := range half {
+					err = errors.Join(err, it.Close())
+				}
+				closed <- err
+			}()
+		}
+		must(t, <-closed)
+		f.write("a=2")
+		wantError(t, txn.Commit(), lsm.ErrTxnConflict)
+		must(t, <-closed)
+	}
+}
+
+// Short keys and values are copied in another way than long ones.
+func TestKeysAndValuesOfEverySizeOutlastClose(t *testing.T) {
+	f := open(t, lsm.Options{}).family("f")
+	sizes := []int{0, 1, 127, 128, 254, 255, 256, 600}
+	for _, valueBytes := range sizes {
+		value := bytes.Repeat([]byte("v"), valueBytes)
+		for _, keyBytes := range sizes {
+			must(t, f.Set(bytes.Repeat([]byte("k"), keyBytes), value))
+		}
+		for last := range sizes {
+			it, err := f.NewIter(nil, nil)
+			must(t, err)
+			var gotKey, gotValue []byte
+			for range last + 1 {
+				it.Next()
+				it.SeekGE(it.Key())
+				gotKey, gotValue = it.Key(), it.Value()
+			}
+			must(t, it.Close())
+			if gotKey == nil || string(gotKey) != strings.Repeat("k", sizes[last]) || gotValue == nil || !bytes.Equal(gotValue, value) {
+				t.Errorf("a key of %d bytes with a value of %d became %q = %q", sizes[last], valueBytes, gotKey, gotValue)
+			}
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package lsm
 
 import (
+	"sync"
+
 	"github.com/tidemark/tidemark/internal/commit"
 	"github.com/tidemark/tidemark/internal/views"
 	"github.com/tidemark/tidemark/sstable"
@@ -8,12 +10,14 @@ import (
 
 // Txn is a serializable transaction over any of a database's families. It reads them as they were at
 // [DB.Begin], under its own writes, and takes no locks: [Txn.Commit] fails if what it read has changed.
-// It is not safe for concurrent use, and that includes its iterators.
+// It is for one goroutine at a time, though any may close it or its iterators.
 //
 // Until it ends it holds what a [Snapshot] does, and the keys that others write. Once those pass 64 MiB it
 // lets go of both, and its reads and Commit give [ErrTooLarge].
 type Txn struct {
-	db     *DB
+	db *DB
+
+	mu     sync.Mutex // Its iterators take it too, since they add to what it has read.
 	state  commit.Txn
 	writes ownWrites
 	trails map[*trail]struct{} // Of its open iterators.
@@ -32,6 +36,8 @@ func (db *DB) Begin() (*Txn, error) {
 
 // Get is [Family.Get] in the transaction. A key that is absent counts as read too.
 func (t *Txn) Get(f *Family, key []byte) ([]byte, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	m, err := t.momentOf(f)
 	if err != nil {
 		return nil, err
@@ -48,12 +54,15 @@ func (t *Txn) Get(f *Family, key []byte) ([]byte, error) {
 // NewIter is [Family.NewIter] in the transaction. It shows the transaction's writes up to now, and no
 // later ones. Only the keys and gaps that it moves over count as read. It may outlive the transaction.
 func (t *Txn) NewIter(f *Family, lower, upper []byte) (*Iter, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	m, err := t.momentOf(f)
 	if err != nil {
 		return nil, err
 	}
 	own := t.writes.sourcesOf(f)
 	it := f.newIter(m, lower, upper, own...)
+	it.txnMu = &t.mu
 	it.trail = &trail{txn: t, reads: t.state.ReadsOf(&f.target), overOwnWrites: len(own) > 0}
 	if t.trails == nil {
 		t.trails = map[*trail]struct{}{}
@@ -63,24 +72,40 @@ func (t *Txn) NewIter(f *Family, lower, upper []byte) (*Iter, error) {
 }
 
 // Set is [Batch.Set]. What is wrong with a write is reported by later reads, and by Commit.
-func (t *Txn) Set(f *Family, key, value []byte) { t.writes.batch.Set(f, key, value) }
+func (t *Txn) Set(f *Family, key, value []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.writes.batch.Set(f, key, value)
+}
 
 // Delete is [Batch.Delete].
-func (t *Txn) Delete(f *Family, key []byte) { t.writes.batch.Delete(f, key) }
+func (t *Txn) Delete(f *Family, key []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.writes.batch.Delete(f, key)
+}
 
 // DeleteRange is [Batch.DeleteRange].
 func (t *Txn) DeleteRange(f *Family, lower, upper []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.writes.batch.DeleteRange(f, lower, upper)
 }
 
 // Merge is [Batch.Merge]. It reads nothing, so transactions that merge into one key do not conflict.
-func (t *Txn) Merge(f *Family, key, operand []byte) { t.writes.batch.Merge(f, key, operand) }
+func (t *Txn) Merge(f *Family, key, operand []byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.writes.batch.Merge(f, key, operand)
+}
 
 // Commit makes all of the transaction's writes as [DB.Apply] does, or none. It gives [ErrTxnConflict] if
 // something that the transaction read has been written, expired or dropped since Begin, even if it has
 // no writes. Whatever it returns, the transaction has ended.
 func (t *Txn) Commit() error {
-	defer t.Close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.end()
 	if err := t.check(); err != nil {
 		return err
 	}
@@ -101,9 +126,15 @@ func (t *Txn) Commit() error {
 
 // Close discards the transaction. It does nothing to one that has ended, and returns nil.
 func (t *Txn) Close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end()
+	return nil
+}
+
+func (t *Txn) end() {
 	t.db.committer.End(&t.state)
 	t.writes, t.trails = ownWrites{}, nil
-	return nil
 }
 
 // check returns why the transaction cannot go on.
