@@ -3,9 +3,9 @@ package lsm
 import (
 	"errors"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/jobs"
 	"github.com/tidemark/tidemark/internal/lifetime"
 	"github.com/tidemark/tidemark/internal/views"
@@ -75,7 +75,7 @@ func (c *compactor) takeTurn() time.Duration {
 		c.shortOfRoom = c.shortOfRoom && retry != &c.policyRetry
 		return 0 // The edit has woken the family again.
 	}
-	c.shortOfRoom = c.shortOfRoom || errors.Is(err, syscall.ENOSPC)
+	c.shortOfRoom = c.shortOfRoom || base.IsDiskFull(err)
 	if errors.As(err, new(filterError)) {
 		c.filterFailures++
 	}

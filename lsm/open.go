@@ -202,7 +202,7 @@ func (db *DB) takeOver(orphans []string) error {
 	if err := db.flusher.freeze(); err != nil {
 		return err
 	}
-	// A flush that left no room for its own edit would fail this Open, and its file would keep later ones from starting.
+	// If the process died in a flush that had taken all the room, the next Open could not start its manifest.
 	db.dir.Reserve.Keep(0, minEditBytes+db.catalog.Bytes())
 	if db.dir.Reserve.Ample() {
 		err := db.flusher.writeFrozen(db.life.Context())

@@ -30,7 +30,7 @@ func NewWriter(file io.WriterAt, format Format, header Header) (*Writer, error) 
 func (w *Writer) End() uint64 { return w.header.Start + uint64(w.size) }
 
 // Append hands a record of 1 byte to 1 GiB to the operating system. synced is what End returned before
-// the last sync that succeeded, or 0. After a failed write, the file must not be written again.
+// the last sync that succeeded, or 0. After a failed write, the writer must not be used again.
 func (w *Writer) Append(payload []byte, synced uint64) error {
 	// A reader would take either of these for a torn tail.
 	if len(payload) == 0 {

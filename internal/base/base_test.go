@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"io/fs"
 	"math"
 	"reflect"
 	"slices"
+	"syscall"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -112,6 +114,14 @@ func TestDirectoriesAndCopiesAreDurable(t *testing.T) {
 	for _, err := range []error{ReadAt(copied, "copy", data, 0), CopyFile(mem, "source", "longer", 7)} {
 		if !errors.Is(err, ErrCorrupt) || string(data[:4]) != "abcd" {
 			t.Errorf("reading past the end gives %q, %v", data, err)
+		}
+	}
+}
+
+func TestAQuotaIsAFullDisk(t *testing.T) {
+	for cause, want := range map[error]bool{syscall.ENOSPC: true, syscall.EDQUOT: true, syscall.EIO: false} {
+		if got := IsDiskFull(&fs.PathError{Op: "write", Err: cause}); got != want {
+			t.Errorf("%v: got %v", cause, got)
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
+	"syscall"
 )
 
 // The errors that package lsm exports and lower layers return.
@@ -15,6 +17,15 @@ var (
 	ErrTooLarge     = errors.New("too large")
 	ErrTryAgain     = errors.New("open the database and try again")
 )
+
+// IsDiskFull reports whether an error says that the disk, or the user's share of it, has no room.
+func IsDiskFull(err error) bool {
+	const windowsHandleDiskFull, windowsDiskFull syscall.Errno = 39, 112
+	if runtime.GOOS == "windows" && (errors.Is(err, windowsHandleDiskFull) || errors.Is(err, windowsDiskFull)) {
+		return true
+	}
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
 
 // Invalid returns the [fs.ErrInvalid] for an argument that can never be right.
 func Invalid(format string, args ...any) error {

@@ -87,7 +87,7 @@ func (c *Catalog) Edit(cause Cause, change func(*Draft) error) error {
 	edit := draft.finish()
 	edit.WAL.Synced = max(edit.WAL.Synced, c.WAL.Synced())
 	added := c.sstablesAddedBy(edit)
-	if err := c.file.commit(edit); err != nil {
+	if err := c.file.commit(cause, edit); err != nil {
 		return err
 	}
 	c.sstables += added

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"syscall"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/internal/manifest"
@@ -17,7 +16,7 @@ func (c *Catalog) Start() error {
 	defer c.mu.Unlock()
 	c.state.Closed = false
 	err := c.file.replace(c.state, c.sstables)
-	if !errors.Is(err, syscall.ENOSPC) || c.file.dir.Err() != nil {
+	if !base.IsDiskFull(err) || c.file.dir.Err() != nil {
 		return err
 	}
 	// Close may have given the last room to the copy, which an intact manifest can do without.

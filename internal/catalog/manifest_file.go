@@ -39,20 +39,24 @@ type backedFile struct {
 	file vfs.File
 }
 
+func (f backedFile) Truncate(size int64) error { return f.file.Truncate(size) }
+
 func (f backedFile) Sync() error { return f.file.Sync() }
 
-// commit makes an edit durable, and applies it to the state.
-func (m *manifestFile) commit(edit manifest.Edit) error {
+// commit makes an edit durable, and applies it to the state. A flush's edit that finds no room leaves the directory
+// in use. Open flushes, and must work on a full disk, however large that edit is.
+func (m *manifestFile) commit(cause Cause, edit manifest.Edit) error {
 	if err := m.dir.Err(); err != nil {
 		return err
 	}
 	if err := m.secureName(); err != nil {
 		return err
 	}
-	if err := m.writer.Commit(edit); err != nil {
-		return m.dir.Fail(err)
+	err := m.writer.Commit(edit)
+	if err == nil || cause == Flush && errors.Is(err, manifest.ErrUndone) {
+		return err
 	}
-	return nil
+	return m.dir.Fail(err)
 }
 
 // replaceIfDue keeps the manifest in proportion to the state. If that fails, the next edit tries again.

@@ -5,7 +5,6 @@ import (
 	"io"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/tidemark/tidemark/internal/base"
 	"github.com/tidemark/tidemark/vfs"
@@ -60,7 +59,7 @@ func (r *Reserve) Ample() bool {
 
 // Spend frees the spare part if err says that the disk is full. It reports whether there was any.
 func (r *Reserve) Spend(err error) bool {
-	if !errors.Is(err, syscall.ENOSPC) {
+	if !base.IsDiskFull(err) {
 		return false
 	}
 	r.mu.Lock()

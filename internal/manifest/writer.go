@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 
@@ -13,10 +14,14 @@ import (
 // File is what a [Writer] needs of its file.
 type File interface {
 	io.WriterAt
+	Truncate(size int64) error
 	Sync() error
 }
 
-// Writer appends edits to one manifest. After an error, an edit may or may not be on disk.
+// ErrUndone marks an edit that found the disk full and was cut off again.
+var ErrUndone = errors.New("the edit of the manifest was undone")
+
+// Writer appends edits to one manifest. After any error but [ErrUndone], an edit may or may not be on disk.
 type Writer struct {
 	state   *State
 	file    File
@@ -63,10 +68,17 @@ func (w *Writer) Commit(edit Edit) error {
 }
 
 func (w *Writer) append(payload []byte, synced uint64) error {
-	if err := w.records.Append(payload, synced); err != nil {
+	before := *w.records
+	err := w.records.Append(payload, synced)
+	if err == nil {
+		return w.file.Sync()
+	}
+	// A write that found no room has lost nothing, and its part of a record can never be read as a whole one.
+	if !base.IsDiskFull(err) || w.file.Truncate(int64(before.End())) != nil {
 		return err
 	}
-	return w.file.Sync()
+	*w.records = before
+	return fmt.Errorf("%w: %w", ErrUndone, err)
 }
 
 // Bytes returns the size of the file.

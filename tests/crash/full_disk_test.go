@@ -1,9 +1,14 @@
 package crash
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -130,6 +135,76 @@ func TestAClosedStoreOpensWithAnyRoom(t *testing.T) {
 			}
 		}
 	})
+}
+
+// closedWithUnflushedFamilies returns a database whose next flush makes an edit that is many times its manifest.
+func closedWithUnflushedFamilies(t *testing.T, families int, key []byte) *vfs.Mem {
+	mem := vfs.NewMem()
+	db, err := lsm.Open("db", &lsm.Options{FS: mem})
+	must(t, err)
+	for i := range families {
+		family, err := db.Family(fmt.Sprint(i))
+		must(t, err)
+		must(t, family.Set(key, key))
+	}
+	must(t, db.Close())
+	return mem
+}
+
+func TestOpenWorksWhenOnlyItsFlushsEditFindsNoRoom(t *testing.T) {
+	for families, key := range map[int][]byte{100: {1}, 1: bytes.Repeat([]byte{1}, 4<<10)} {
+		mem := closedWithUnflushedFamilies(t, families, key)
+		for room := int64(0); room < 48<<10; room += 997 {
+			disk := faultfs.New(mem.Crash(1))
+			disk.SetFreeBytes(room)
+			db, err := lsm.Open("db", &lsm.Options{FS: disk})
+			if err != nil {
+				t.Fatalf("%d families with %d bytes free: %v", families, room, err)
+			}
+			disk.SetFreeBytes(-1)
+			must(t, errors.Join(eventually(db.Flush), db.Verify(context.Background()), db.Close()))
+			db, err = lsm.Open("db", &lsm.Options{FS: disk})
+			must(t, err)
+			family, err := db.Family(fmt.Sprint(families - 1))
+			must(t, err)
+			if value, err := family.Get(key); !bytes.Equal(value, key) {
+				t.Fatalf("%d families with %d bytes free: the value is %.8q, %v", families, room, value, err)
+			}
+			must(t, db.Close())
+		}
+	}
+}
+
+// The flush in Open fills the disk, and nothing can be deleted afterwards, as if the process had died there.
+func TestAFullDiskOpensAfterADeathInOpen(t *testing.T) {
+	key := make([]byte, 16<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(key)
+	mem := closedWithUnflushedFamilies(t, 1, key)
+	for room := int64(2 << 10); room < 32<<10; room += 997 {
+		disk := faultfs.New(mem.Crash(1))
+		disk.SetFreeBytes(room)
+		var dead atomic.Bool
+		disk.SetHook(func(op faultfs.Op) error {
+			if op.Kind == faultfs.Close && filepath.Ext(op.Name) == ".sst" {
+				dead.Store(true)
+			} else if op.Kind.Mutates() && dead.Load() {
+				return syscall.EIO
+			}
+			return nil
+		})
+		if db, err := lsm.Open("db", &lsm.Options{FS: disk}); err == nil {
+			dead.Store(true)
+			_ = db.Close() // It can write nothing.
+		}
+		disk.SetHook(nil)
+		db, err := lsm.Open("db", &lsm.Options{FS: disk})
+		if err != nil {
+			t.Fatalf("with %d bytes free: %v", room, err)
+		}
+		if err := db.Close(); err != nil && !errors.Is(err, syscall.ENOSPC) {
+			t.Fatal(err)
+		}
+	}
 }
 
 func TestCompactionLeavesAFullDiskToTheCallerAtFirst(t *testing.T) {
