@@ -52,7 +52,7 @@ func (s *Store) Append(commits []LogCommit, own *lsm.Batch) (versions []uint64, 
 // AppendUnsynced is [Store.Append] for a store that is built on this one.
 // It does not sync, even with [lsm.Options.SyncWrites], so the caller can release its own lock before it calls
 // [Store.Sync]. To save a copy, it adds the commits to batch. So batch must not be nil, and must be reset
-// before it is used again.
+// before it is used again, also after an error.
 func (s *Store) AppendUnsynced(commits []LogCommit, batch *lsm.Batch) (versions []uint64, err error) {
 	if batch == nil {
 		return nil, base.Invalid("the batch is nil")

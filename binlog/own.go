@@ -7,12 +7,15 @@ import "github.com/tidemark/tidemark/lsm"
 // [Store.Append] writes to it atomically with commits. Package table keeps the names that start with "$" for itself.
 func (s *Store) Family(name string) (*lsm.Family, error) { return s.db.Family(ownFamilyPrefix + name) }
 
-// Families returns the names of the caller's own families, sorted.
+// Families returns the names of the caller's own families, sorted. In a store of tables, theirs are among them.
 func (s *Store) Families() []string { return s.familiesUnder(ownFamilyPrefix) }
 
 // DropFamily deletes one of the caller's own families, as [lsm.DB.DropFamily] does. Earlier writes
 // are durable before the family is gone.
 func (s *Store) DropFamily(name string) error {
+	if err := s.checkDropFamily.ask(name); err != nil {
+		return err
+	}
 	if err := s.db.Sync(); err != nil {
 		return err
 	}

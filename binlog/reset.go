@@ -29,7 +29,7 @@ func (l *Log) Reset() (err error) {
 	if err := l.writable(); err != nil && !errors.Is(err, errHalfReset) {
 		return err
 	}
-	if err := l.store.checkErase(l.name); err != nil {
+	if err := l.store.checkReset.ask(l.name); err != nil {
 		return err
 	}
 	// Once this record is durable, Open can finish the work.

@@ -35,8 +35,19 @@ type Options struct {
 	// FixedVectors is for a store built on this one, which acts on each version as it arrives. A held version's
 	// delete vector can then not grow: a MarkDeleted, Append or Clone that would add to it gives [ErrConflict].
 	FixedVectors bool
-	// CheckErase is asked before [Log.Reset] and [Store.DropLog], and an error refuses the call. It must not call the store.
-	CheckErase func(log string) error
+	// These are asked before [Log.Reset], [Store.DropLog] and [Store.DropFamily], and an error refuses the call.
+	// They must not call the store.
+	CheckReset, CheckDropLog, CheckDropFamily func(name string) error
+}
+
+// guard may refuse a call. A nil one refuses none.
+type guard func(name string) error
+
+func (g guard) ask(name string) error {
+	if g == nil {
+		return nil
+	}
+	return g(name)
 }
 
 // Store is a folder of logs.
@@ -49,7 +60,8 @@ type Store struct {
 	fixedVectors bool
 	logger       *slog.Logger            // may be nil
 	retainFrom   func(log string) uint64 // may be nil
-	checkErase   func(log string) error
+
+	checkReset, checkDropLog, checkDropFamily guard
 
 	// syncRead makes all commits durable in a store that only reads, which cannot tell which of them their
 	// writer has synced. In any other it does nothing.
@@ -73,11 +85,9 @@ func Open(dir string, opts *Options) (*Store, error) {
 	engine.Application = application
 	s := &Store{
 		fs: engine.FS, readOnly: engine.ReadOnly || engine.Peek, syncWrites: engine.SyncWrites, logger: engine.Logger,
-		retainFrom: given.RetainFrom, fixedVectors: given.FixedVectors, checkErase: given.CheckErase,
+		retainFrom: given.RetainFrom, fixedVectors: given.FixedVectors,
+		checkReset: given.CheckReset, checkDropLog: given.CheckDropLog, checkDropFamily: given.CheckDropFamily,
 		life: lifetime.New(), retentionWake: make(chan struct{}, 1),
-	}
-	if s.checkErase == nil {
-		s.checkErase = func(string) error { return nil }
 	}
 	if s.fs == nil {
 		s.fs = vfs.OS{}
@@ -212,7 +222,7 @@ func (s *Store) DropLog(name string) error {
 		return err
 	}
 	defer l.writer.Unlock()
-	if err := s.checkErase(name); err != nil {
+	if err := s.checkDropLog.ask(name); err != nil {
 		return err
 	}
 	// Rows go first: the other order could leave marked rows without their delete vectors.

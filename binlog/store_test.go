@@ -2,6 +2,7 @@ package binlog_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -155,4 +156,35 @@ func TestSyncedWritersToOneLogShareAnFsync(t *testing.T) {
 	if syncs.Load() > 2 {
 		t.Errorf("%d writers who arrived during one fsync took %d", writers, syncs.Load())
 	}
+}
+
+func TestChecksRefuseErasing(t *testing.T) {
+	refusal := errors.New("refused")
+	refuse := func(call string) func(string) error {
+		return func(name string) error { return fmt.Errorf("%s of %s: %w", call, name, refusal) }
+	}
+	r := openWith(t, "db", binlog.Options{
+		Engine: lsm.Options{FS: vfs.NewMem()}, CheckReset: refuse("reset"), CheckDropLog: refuse("drop"), CheckDropFamily: refuse("drop"),
+	})
+	r.put(binlog.Commit{})
+	_, err := r.store.Family("own")
+	must(t, err)
+	wantIs(t, r.Reset(), refusal, "reset of t")
+	wantIs(t, r.store.DropLog("t"), refusal, "drop of t")
+	wantIs(t, r.store.DropFamily("own"), refusal, "drop of own")
+	r.reopen()
+	wantEqual(t, r.Versions(), []binlog.Range{span(1, 1)})
+	wantEqual(t, r.store.Families(), []string{"own"})
+}
+
+func TestAppendUnsyncedLeavesTheSyncToItsCaller(t *testing.T) {
+	r := openWith(t, "db", binlog.Options{Engine: lsm.Options{FS: vfs.NewMem(), SyncWrites: true}})
+	syncs := r.store.Metrics().Syncs
+	versions, err := r.store.AppendUnsynced([]binlog.LogCommit{{Log: r.Log}}, new(lsm.Batch))
+	must(t, err)
+	wantEqual(t, versions, []uint64{1})
+	wantEqual(t, r.store.Metrics().Syncs, syncs)
+	must(t, r.store.Sync())
+	r.losePower(1)
+	wantEqual(t, r.Versions(), []binlog.Range{span(1, 1)})
 }

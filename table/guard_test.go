@@ -1,8 +1,11 @@
 package table_test
 
 import (
+	"context"
+	"io"
 	"io/fs"
 	"testing"
+	"time"
 
 	"github.com/tidemark/tidemark/binlog"
 	"github.com/tidemark/tidemark/lsm"
@@ -21,7 +24,7 @@ func TestATablesLogCannotBeErasedUnderIt(t *testing.T) {
 }
 
 func TestATakeoverDeletesNoFamilyOfTheCallers(t *testing.T) {
-	for _, name := range []string{"$spool", "$scratch/1", "$rows/x"} {
+	for _, name := range []string{"$spool", "$scratch/1", "$rows/2024/x"} {
 		opts := binlog.Options{Engine: lsm.Options{FS: vfs.NewMem()}}
 		logs := must(binlog.Open("db", &opts))
 		must(logs.Family(name))
@@ -33,4 +36,60 @@ func TestATakeoverDeletesNoFamilyOfTheCallers(t *testing.T) {
 		wantEqual(t, logs.Families(), []string{name})
 		wantIs(t, logs.Close(), nil)
 	}
+}
+
+func TestATakeoverDeletesNoLogOfTheCallers(t *testing.T) {
+	opts := binlog.Options{Engine: lsm.Options{FS: vfs.NewMem()}}
+	logs := must(binlog.Open("db", &opts))
+	must(logs.Log("\x00staging/1"))
+	wantIs(t, logs.Close(), nil)
+	wantIs(t, errOf(table.Open("db", &table.Options{Binlog: opts})), lsm.ErrIncompatible, "staging/1")
+}
+
+func TestOnlyTheCallersFamiliesCanBeDropped(t *testing.T) {
+	n := plainNode(t).fill(3)
+	check(n.Log().Expire(3))
+	rows, own := n.rows(), []string{"$rows/7", "$rows/x/y", "$scratch/mine", "mine"}
+	for _, name := range own {
+		must(n.store.Binlog().Family(name))
+	}
+	n.reopen()
+	var dropped []string
+	for _, name := range n.store.Binlog().Families() {
+		if err := n.store.Binlog().DropFamily(name); err == nil {
+			dropped = append(dropped, name)
+		} else {
+			wantIs(t, err, fs.ErrInvalid, "DropTable")
+		}
+	}
+	wantEqual(t, dropped, own)
+	n.reopen()
+	wantEqual(t, n.rows(), rows)
+}
+
+// stalledSource says when a clone has begun, and holds it until the clone is cancelled.
+type stalledSource chan struct{}
+
+func (begun stalledSource) Export(ctx context.Context, _ []binlog.Range) (io.ReadCloser, error) {
+	close(begun)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestALogCannotBeDroppedWhileItsTableResetsIt(t *testing.T) {
+	source, n := plainNode(t).fill(2), plainNode(t).fill(3)
+	stall, release := context.WithCancel(ctx)
+	defer release()
+	begun, stalled, replaced := make(stalledSource), make(chan error, 1), make(chan error, 1)
+	go func() { stalled <- errOf(n.Log().Clone(stall, begun)) }() // The reset waits for it.
+	<-begun
+	go func() { replaced <- errOf(n.Replace(ctx, source.Table)) }()
+	for range 200 {
+		wantIs(t, n.store.Binlog().DropLog(n.Name()), fs.ErrInvalid)
+		time.Sleep(time.Millisecond)
+	}
+	release()
+	wantIs(t, <-stalled, context.Canceled)
+	wantIs(t, <-replaced, nil)
+	n.wantCopyOf(source)
 }

@@ -3,7 +3,6 @@ package table
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,24 +42,6 @@ func (s *Store) recover() (err error) {
 		if err != nil {
 			// The table's own calls will try again and report it. It must not keep the others shut.
 			s.warn("the table is behind its log", name, err)
-		}
-	}
-	return nil
-}
-
-// checkTakeover refuses a binlog store in which recovery would delete the caller's families as leftovers.
-func (s *Store) checkTakeover() error {
-	families := s.logs.Families()
-	isOurs := func(family string) bool {
-		_, _, isRows := parseRowsFamily(family) // Rows can outlive a damaged catalog.
-		return isRows || family == catalogFamily
-	}
-	if slices.ContainsFunc(families, isOurs) {
-		return nil
-	}
-	for _, name := range families {
-		if name == spoolFamily || strings.HasPrefix(name, rowsPrefix) || strings.HasPrefix(name, scratchPrefix) {
-			return fmt.Errorf("%w: the binlog store has a family %q, a name that tables need", lsm.ErrIncompatible, name)
 		}
 	}
 	return nil
@@ -124,9 +105,9 @@ func (s *Store) loadTable(rows *generation) (err error) {
 
 func parseRowsFamily(family string) (generation uint64, table string, isRows bool) {
 	rest, hasPrefix := strings.CutPrefix(family, rowsPrefix)
-	digits, table, _ := strings.Cut(rest, "/")
+	digits, table, hasTable := strings.Cut(rest, "/")
 	generation, err := strconv.ParseUint(digits, 10, 64)
-	return generation, table, hasPrefix && err == nil
+	return generation, table, hasPrefix && hasTable && err == nil
 }
 
 // adoptOrphans keeps rows whose state was lost to damage, if their log cannot make them again.
@@ -167,12 +148,12 @@ func (s *Store) dropLeftovers() error {
 	}
 	var err error
 	for _, name := range s.logs.Families() {
-		if strings.HasPrefix(name, scratchPrefix) || strings.HasPrefix(name, rowsPrefix) && !current[name] {
-			err = errors.Join(err, s.logs.DropFamily(name))
+		if _, _, isRows := parseRowsFamily(name); isRows && !current[name] || isScratchFamily(name) {
+			err = errors.Join(err, s.dropFamily(name))
 		}
 	}
 	for _, name := range s.logs.Logs() {
-		if strings.HasPrefix(name, stagingPrefix) && !current[name] {
+		if isStagingLog(name) && !current[name] {
 			err = errors.Join(err, s.logs.DropLog(name))
 		}
 	}

@@ -41,7 +41,7 @@ func (s *Store) newScratch() (*scratch, error) {
 		if err != nil {
 			return nil, err
 		}
-		remove = func() error { return s.logs.DropFamily(name) }
+		remove = func() error { return s.dropFamily(name) }
 		sc = &scratch{rows: stored{family: family}, apply: s.apply}
 	}
 	sc.drop = sync.OnceFunc(func() {

@@ -197,6 +197,6 @@ func (sp *spool) eachChange(piece uint64, visit func(change binlog.Row, void boo
 func (sp *spool) drop() {
 	s := sp.store
 	if s.failure.Load() == nil {
-		s.cleanedUp(s.logs.DropFamily(spoolFamily))
+		s.cleanedUp(s.dropFamily(spoolFamily))
 	}
 }

@@ -50,7 +50,7 @@ func (s *Store) dropGeneration(rows *generation) error {
 	if err := s.logs.DropLog(rows.stagingName); err != nil && !errors.Is(err, lsm.ErrNotFound) {
 		return err
 	}
-	if err := s.logs.DropFamily(rows.familyName); err != nil && !errors.Is(err, lsm.ErrNotFound) {
+	if err := s.dropFamily(rows.familyName); err != nil && !errors.Is(err, lsm.ErrNotFound) {
 		return err
 	}
 	var batch lsm.Batch

@@ -32,7 +32,7 @@ func engineName(family string) string { return "own/" + family }
 
 // Options configure a store. The zero value is a good default.
 type Options struct {
-	// Binlog configures the store underneath, but for FixedVectors and CheckErase, which this store sets.
+	// Binlog configures the store underneath, but for FixedVectors and the three checks, which this store sets.
 	Binlog binlog.Options
 	// Table is asked once for each table, old or new. It must not call the store.
 	Table func(name string) TableOptions
@@ -52,6 +52,7 @@ type Store struct {
 	tables  sync.Map   // of *Table, by name
 	opened  atomic.Bool
 	numbers atomic.Uint64 // the last that a generation or a scratch family got
+	doomed  sync.Map      // the names of the families that this store is dropping, as keys
 
 	txnLock   lifetime.Lock         // held by the open Txn
 	failure   atomic.Pointer[error] // of a Txn that is committed, but only partly applied
@@ -69,7 +70,9 @@ func Open(dir string, opts *Options) (*Store, error) {
 	logOpts := s.opts.Binlog
 	logOpts.RetainFrom = s.retainFrom
 	logOpts.FixedVectors = true
-	logOpts.CheckErase = s.checkErase
+	logOpts.CheckReset = s.checkReset
+	logOpts.CheckDropLog = s.checkDropLog
+	logOpts.CheckDropFamily = s.checkDropFamily
 	logOpts.Engine.Family = s.familyOptions
 	logs, err := binlog.Open(dir, &logOpts)
 	if err != nil {
@@ -94,14 +97,6 @@ func (s *Store) familyOptions(name string) lsm.FamilyOptions {
 	default:
 		return ask(name)
 	}
-}
-
-// checkErase keeps a log from being taken away under its rows.
-func (s *Store) checkErase(log string) error {
-	if t := s.loaded(log); t != nil && !t.dropped.Load() && !t.resetting.Load() {
-		return base.Invalid("the log belongs to table %q: use Table.Replace or Store.DropTable", log)
-	}
-	return nil
 }
 
 // retainFrom keeps retention from taking versions that the rows have not seen.
@@ -149,7 +144,7 @@ func (s *Store) open(name string, openLog func(string) (*binlog.Log, error)) (*T
 			return nil, err
 		}
 	}
-	if strings.HasPrefix(name, stagingPrefix) {
+	if isStagingLog(name) {
 		return nil, base.Invalid("a table's name may not start with %q", stagingPrefix)
 	}
 	log, err := openLog(name)
@@ -180,7 +175,7 @@ func (s *Store) Tables() []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		t := s.loaded(name)
-		return strings.HasPrefix(name, stagingPrefix) || t != nil && t.dropped.Load()
+		return isStagingLog(name) || t != nil && t.dropped.Load()
 	})
 }
 
@@ -217,7 +212,8 @@ func (s *Store) finishDrop(name string, rows *generation) error {
 }
 
 // Binlog returns the store under the tables, for Sync, Flush, Metrics, Checkpoint and the caller's own
-// families. Leave closing it to this store. It refuses to drop or reset a table's log.
+// families. Leave closing it to this store. It refuses to drop or reset a table's log or families.
+// A store from [binlog.Open] on the same folder has no such guard.
 func (s *Store) Binlog() *binlog.Store { return s.logs }
 
 // Err returns why writes have stopped, or nil.

@@ -391,8 +391,10 @@ func TestRowsSurviveTheLossOfTheCatalog(t *testing.T) {
 	n := plainNode(t).fill(5)
 	n.apply(change(binlog.Insert, "-", "-", "keyless"))
 	want := n.rows()
-	check(errors.Join(n.Log().Expire(4), n.store.Binlog().DropFamily("$tables")))
-	n.reopen()
+	check(errors.Join(n.Log().Expire(4), n.store.Close()))
+	logs := must(binlog.Open("db", &n.options.Binlog))
+	check(errors.Join(logs.DropFamily("$tables"), logs.Close()))
+	n.open()
 	wantEqual(t, n.rows(), want)
 	wantEqual(t, must(n.Status()).Incomplete, true)
 }
