@@ -7,7 +7,8 @@ const (
 	// those double, up to maxBytesPerSample.
 	maxFruitlessBytes = 8 << 10
 	maxBytesPerSample = 128 << 10
-	// A block of one large value is judged by this much of its middle first.
+	// A block of one large value is judged by this much of its middle first. That must shrink by a sixteenth,
+	// since snappy often finds a little more in its own output.
 	probeBytes = 2 << 10
 )
 
@@ -27,7 +28,7 @@ func (c *compressor) compress(contents []byte, isOneValue bool) []byte {
 	}
 	sinceLastTry := c.skippedBytes
 	c.skippedBytes = 0
-	isWorthTrying := !isOneValue || len(contents) < 4*probeBytes || c.saves(contents[len(contents)/2:][:probeBytes], 32)
+	isWorthTrying := !isOneValue || len(contents) < 4*probeBytes || c.saves(contents[len(contents)/2:][:probeBytes], 16)
 	if !isWorthTrying || !c.saves(contents, 8) {
 		c.fruitlessBytes = min(c.fruitlessBytes+sinceLastTry, maxBytesPerSample)
 		return nil
