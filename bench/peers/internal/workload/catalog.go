@@ -44,8 +44,8 @@ var All = withMemoryRows(
 	randomFill, singleFill, ascendingFill, syncedPlainWorkload,
 	transactionWorkload,
 	beyondPlainWorkload, beyondQueuesWorkload,
-	// Each pace is half of the rate that the slower of RocksDB and Pebble has in docs/benchmarks.csv.
-	paced(fewQueues, 3_000_000, 57_000), paced(logWorkload, 2_000_000, 480_000),
+	// Each pace is about half of the rate that the slower of RocksDB and Pebble has in docs/benchmarks.csv.
+	paced(fewQueues, 3_000_000, 114_000), paced(logWorkload, 2_000_000, 480_000),
 	paced(randomFill, 1_200_000, 165_000), paced(ascendingFill, 3_000_000, 780_000),
 	filterWorkload, quickWorkload,
 	grown(fewQueues), grown(manyQueues), grown(logWorkload), grown(randomFill),
