@@ -4,7 +4,7 @@ go 1.23.0
 
 require (
 	github.com/prometheus/client_golang v1.23.2
-	github.com/tidemark/tidemark v0.0.0-20261231135053-877150fd899b
+	github.com/tidemark/tidemark v0.0.0-20270101053552-a73cbbf28ccf
 )
 
 require (
