@@ -97,6 +97,7 @@ func (p *peek) take(maxOpenFiles int) error {
 	if err != nil {
 		return err
 	}
+	p.cutManifests(manifests)
 	state, err := manifest.Load(p.Held, p.dir)
 	if err != nil {
 		return err
@@ -201,6 +202,21 @@ func (p *peek) holdManifestCopy(manifests []uint64) error {
 		return fmt.Errorf("a writer came after manifest %d; %w", slices.Max(manifests), ErrTryAgain)
 	}
 	return err
+}
+
+// cutManifests ends each with its last whole record, since the writer cuts off an edit that finds no room.
+func (p *peek) cutManifests(numbers []uint64) {
+	for _, number := range numbers {
+		path := base.ManifestFile.Path(p.dir, number)
+		// A damaged one stays as it is, for Load to report.
+		_ = walchain.ReadFile(p.Held, path, manifest.Format, func(r *wal.Reader, _ int64) error {
+			summary, err := r.Replay(func([]byte) error { return nil })
+			if err == nil {
+				p.Cut(path, summary.IntactBytes)
+			}
+			return err
+		})
+	}
 }
 
 // cutWAL ends each file with its last record of the moment. Padding must not count, since the writer may trim it.

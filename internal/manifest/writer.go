@@ -73,12 +73,22 @@ func (w *Writer) append(payload []byte, synced uint64) error {
 	if err == nil {
 		return w.file.Sync()
 	}
-	// A write that found no room has lost nothing, and its part of a record can never be read as a whole one.
-	if !base.IsDiskFull(err) || w.file.Truncate(int64(before.End())) != nil {
+	if !base.IsDiskFull(err) {
 		return err
+	}
+	if cutErr := w.cutTo(before.End()); cutErr != nil {
+		return errors.Join(err, cutErr)
 	}
 	*w.records = before
 	return fmt.Errorf("%w: %w", ErrUndone, err)
+}
+
+// cutTo drops a part of a record, durably. Else, after a power loss, the end of the next record could complete it.
+func (w *Writer) cutTo(size uint64) error {
+	if err := w.file.Truncate(int64(size)); err != nil {
+		return err
+	}
+	return w.file.Sync()
 }
 
 // Bytes returns the size of the file.

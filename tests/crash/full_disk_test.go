@@ -175,6 +175,52 @@ func TestOpenWorksWhenOnlyItsFlushsEditFindsNoRoom(t *testing.T) {
 	}
 }
 
+func TestAnUndoneEditLeavesNoTrace(t *testing.T) {
+	mem := vfs.NewMem()
+	disk := faultfs.New(mem)
+	db, err := lsm.Open("db", &lsm.Options{FS: disk})
+	must(t, err)
+	defer db.Close()
+	family, err := db.Family("f")
+	must(t, err)
+	must(t, family.Set(nil, nil))
+	var manifest string
+	var sizeBefore int64
+	var reader *lsm.DB
+	var flushes atomic.Int32
+	disk.SetHook(func(op faultfs.Op) error {
+		if op.Kind == faultfs.Create && filepath.Ext(op.Name) == ".sst" && flushes.Add(1) > 1 {
+			return syscall.EIO
+		}
+		if op.Kind != faultfs.Write || filepath.Ext(op.Name) != ".manifest" {
+			return nil
+		}
+		disk.SetFreeBytes(50)
+		info, err := mem.Stat(op.Name)
+		switch {
+		case err != nil:
+		case manifest == "":
+			manifest, sizeBefore = op.Name, info.Size()
+		case reader == nil: // It sees a part of the edit, and makes that durable.
+			if reader, err = lsm.Open("db", &lsm.Options{FS: mem, Peek: true}); err == nil {
+				err = reader.Sync()
+			}
+		}
+		return err
+	})
+	if err := db.Flush(); !errors.Is(err, syscall.ENOSPC) || db.Err() != nil {
+		t.Fatalf("the flush gave %v, and writes stopped for %v", err, db.Err())
+	}
+	must(t, errors.Join(reader.Verify(context.Background()), reader.Close()))
+	for seed := range uint64(20) {
+		info, err := mem.Crash(seed).Stat(manifest)
+		must(t, err)
+		if info.Size() != sizeBefore {
+			t.Fatalf("after a power loss the manifest has %d bytes, want %d", info.Size(), sizeBefore)
+		}
+	}
+}
+
 // The flush in Open fills the disk, and nothing can be deleted afterwards, as if the process had died there.
 func TestAFullDiskOpensAfterADeathInOpen(t *testing.T) {
 	key := make([]byte, 16<<10)
