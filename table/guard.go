@@ -12,6 +12,9 @@ import (
 
 // checkDropLog keeps a log from being taken away under its rows.
 func (s *Store) checkDropLog(log string) error {
+	if isStagingLog(log) && !s.isDoomed(log) {
+		return base.Invalid("log %q is part of a table's clone", log)
+	}
 	if t := s.loaded(log); t != nil && !t.dropped.Load() {
 		return base.Invalid("the log belongs to table %q: use Table.Replace or Store.DropTable", log)
 	}
@@ -28,16 +31,25 @@ func (s *Store) checkReset(log string) error {
 
 // checkDropFamily leaves this package's families to dropFamily.
 func (s *Store) checkDropFamily(family string) error {
-	if _, isDoomed := s.doomed.Load(family); isTableFamily(family) && !isDoomed {
+	if isTableFamily(family) && !s.isDoomed(family) {
 		return base.Invalid("family %q belongs to the tables: use Store.DropTable", family)
 	}
 	return nil
 }
 
-func (s *Store) dropFamily(family string) error {
-	s.doomed.Store(family, struct{}{})
-	defer s.doomed.Delete(family)
-	return s.logs.DropFamily(family)
+func (s *Store) dropFamily(family string) error { return s.dropPastChecks(family, s.logs.DropFamily) }
+
+func (s *Store) dropStagingLog(log string) error { return s.dropPastChecks(log, s.logs.DropLog) }
+
+func (s *Store) dropPastChecks(name string, drop func(name string) error) error {
+	s.doomed.Store(name, struct{}{})
+	defer s.doomed.Delete(name)
+	return drop(name)
+}
+
+func (s *Store) isDoomed(name string) bool {
+	_, isDoomed := s.doomed.Load(name)
+	return isDoomed
 }
 
 // checkTakeover refuses a binlog store in which recovery would delete what is the caller's as a leftover.

@@ -85,7 +85,9 @@ func TestALogCannotBeDroppedWhileItsTableResetsIt(t *testing.T) {
 	<-begun
 	go func() { replaced <- errOf(n.Replace(ctx, source.Table)) }()
 	for range 200 {
-		wantIs(t, n.store.Binlog().DropLog(n.Name()), fs.ErrInvalid)
+		for _, log := range n.store.Binlog().Logs() { // The staging log joins them.
+			wantIs(t, n.store.Binlog().DropLog(log), fs.ErrInvalid)
+		}
 		time.Sleep(time.Millisecond)
 	}
 	release()

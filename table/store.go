@@ -52,7 +52,7 @@ type Store struct {
 	tables  sync.Map   // of *Table, by name
 	opened  atomic.Bool
 	numbers atomic.Uint64 // the last that a generation or a scratch family got
-	doomed  sync.Map      // the names of the families that this store is dropping, as keys
+	doomed  sync.Map      // the names of the families and staging logs that this store is dropping, as keys
 
 	txnLock   lifetime.Lock         // held by the open Txn
 	failure   atomic.Pointer[error] // of a Txn that is committed, but only partly applied
