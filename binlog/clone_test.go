@@ -34,6 +34,8 @@ func forEachTransport(t *testing.T, test func(t *testing.T, source, target *repl
 
 func TestCloneCarriesLevelsMarksAndOrigins(t *testing.T) {
 	forEachTransport(t, func(t *testing.T, source, target *replica, via func() binlog.Source) {
+		source.options.Engine.MemtableBytes = 32 << 10 // Else its files are small, and may be repacked into one that is not linked.
+		source.reopen()
 		source.fill(1, 130, 5)
 		target.options.Compaction = compaction.Tiered{} // So that it leaves what arrives as it is.
 		target.reopen()
